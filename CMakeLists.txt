@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.20)
+project(echocast LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+# Eigen's headers come from the build requirement eigency, found without importing it.
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -c
+          "import importlib.util as u; print(u.find_spec('eigency').submodule_search_locations[0])"
+  OUTPUT_VARIABLE eigency_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+file(TO_CMAKE_PATH "${eigency_folder}/eigen" eigen_folder)
+
+# One module for each instruction set: Eigen's inline functions differ with the compiler's flags,
+# and in a single binary the linker would keep just one version of each.
+function(add_kernels isa)
+  set(module _kernels_${isa})
+  pybind11_add_module(${module} NO_EXTRAS cpp/bindings/builders.cpp cpp/bindings/cpu.cpp
+                      cpp/bindings/module.cpp cpp/bindings/network.cpp cpp/bindings/regression.cpp)
+  target_include_directories(${module} PRIVATE cpp)
+  target_include_directories(${module} SYSTEM PRIVATE "${eigen_folder}")
+  target_compile_definitions(
+    ${module} PRIVATE ECHOCAST_MODULE=${module} EIGEN_MAX_ALIGN_BYTES=64 EIGEN_DONT_PARALLELIZE
+    EIGEN_USE_AVX512_TRSM_KERNELS=0 # slow to compile, for a small part of a fit
+    ECHOCAST_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+  target_compile_options(${module} PRIVATE ${ARGN})
+  if(NOT MSVC)
+    # Fusing only where the source says so keeps the two lane layouts bit-identical.
+    target_compile_options(${module} PRIVATE -ffp-contract=off -Wno-ignored-attributes)
+  endif()
+  target_link_libraries(${module} PRIVATE Threads::Threads)
+  install(TARGETS ${module} LIBRARY DESTINATION echocast)
+endfunction()
+
+# Asks the compiler, as the machine that builds need not be the one that runs.
+include(CheckCXXSourceCompiles)
+check_cxx_source_compiles(
+  "#if !defined(__x86_64__) && !defined(_M_X64)\n#error\n#endif\nint main() {}" targets_x86_64)
+
+add_kernels(baseline)
+if(targets_x86_64 AND MSVC)
+  add_kernels(avx2 /arch:AVX2)
+  add_kernels(avx512 /arch:AVX512)
+elseif(targets_x86_64)
+  add_kernels(avx2 -march=x86-64-v3)
+  add_kernels(avx512 -march=x86-64-v4)
+endif()

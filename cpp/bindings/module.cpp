@@ -1,0 +1,20 @@
+// One extension module. The build compiles it once for each instruction set.
+#include <pybind11/pybind11.h>
+
+#include <Eigen/Core>
+
+namespace echocast {
+void bind_builders(pybind11::module_&);
+void bind_cpu(pybind11::module_&);
+void bind_network(pybind11::module_&);
+void bind_regression(pybind11::module_&);
+}  // namespace echocast
+
+PYBIND11_MODULE(ECHOCAST_MODULE, module) {
+  module.attr("eigen_version") = EIGEN_VERSION_STRING;
+  module.attr("compiler") = ECHOCAST_COMPILER;
+  echocast::bind_builders(module);
+  echocast::bind_cpu(module);
+  echocast::bind_network(module);
+  echocast::bind_regression(module);
+}

@@ -1,0 +1,95 @@
+// The two ways to fill a packet: with neighbouring units, or with one unit of several members.
+//
+// Units sit in numbered slots, in the order that suits the recurrence, padded to whole packets.
+// Whatever differs between members is stored as cells[slot][member]. Both layouts add the same
+// numbers in the same order, so a member's result is bit-identical alone and in a batch.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/simd.hpp"
+
+namespace echocast {
+
+template <class Real>
+struct UnitLanes {
+  using Scalar = Real;
+  static constexpr int members = 1;
+
+  // The weights of the packet's units.
+  static EIGEN_ALWAYS_INLINE Packet<Scalar> weights(const Scalar* first) {
+    return pload<Packet<Scalar>>(first);
+  }
+  // One cell, which all of the packet's units read.
+  static EIGEN_ALWAYS_INLINE Packet<Scalar> shared(const Scalar* cells, Index slot) {
+    return splat(cells[slot]);
+  }
+  // A cell of its own for each of the packet's units.
+  template <class Column>
+  static EIGEN_ALWAYS_INLINE Packet<Scalar> picked(const Scalar* cells, const Column* slots) {
+    return gather(cells, slots, std::make_integer_sequence<int, packet_size<Scalar>>{});
+  }
+};
+
+template <class Real>
+struct MemberLanes {
+  using Scalar = Real;
+  static constexpr int members = packet_size<Scalar>;
+
+  static EIGEN_ALWAYS_INLINE Packet<Scalar> weights(const Scalar* first) { return splat(*first); }
+  static EIGEN_ALWAYS_INLINE Packet<Scalar> shared(const Scalar* cells, Index slot) {
+    return pload<Packet<Scalar>>(cells + slot * members);
+  }
+  template <class Column>
+  static EIGEN_ALWAYS_INLINE Packet<Scalar> picked(const Scalar* cells, const Column* slots) {
+    return shared(cells, *slots);
+  }
+};
+
+// Packets worked on together: enough to hide the latency of tanh, few enough for 16 registers.
+inline constexpr int tile_packets = 5;
+
+template <class Scalar>
+inline constexpr Index tile_slots = tile_packets * packet_size<Scalar>;
+
+struct SlotRange {
+  Index begin, end;
+};
+
+// `count` packets, of which packet p starts at slot first + pass + p * packet_size. UnitLanes
+// covers a tile's slots in one pass; MemberLanes, with one slot to a packet, in packet_size passes.
+template <class Layout, int packets>
+struct Tile {
+  using Scalar = typename Layout::Scalar;
+  static constexpr int count = packets;
+  Index first;
+  int pass;
+
+  EIGEN_ALWAYS_INLINE Index offset(int p) const { return pass + p * packet_size<Scalar>; }
+  EIGEN_ALWAYS_INLINE Index slot(int p) const { return first + offset(p); }
+  EIGEN_ALWAYS_INLINE Packet<Scalar> load(const Scalar* cells, int p) const {
+    return pload<Packet<Scalar>>(cells + slot(p) * Layout::members);
+  }
+  EIGEN_ALWAYS_INLINE void load_weights(const Scalar* by_slot, Packet<Scalar>* values) const {
+    for (int p = 0; p < count; ++p) values[p] = Layout::weights(by_slot + slot(p));
+  }
+  EIGEN_ALWAYS_INLINE void store(Scalar* cells, const Packet<Scalar>* values) const {
+    for (int p = 0; p < count; ++p) pstore(cells + slot(p) * Layout::members, values[p]);
+  }
+};
+
+// Calls visit(tile) over a range of whole packets; only the last tile may have fewer than `count`.
+template <class Layout, int count = tile_packets, class Visit>
+EIGEN_ALWAYS_INLINE void for_each_tile(SlotRange range, const Visit& visit) {
+  constexpr Index slots = count * packet_size<typename Layout::Scalar>;
+  for (; range.begin + slots <= range.end; range.begin += slots) {
+    for (int pass = 0; pass < Layout::members; ++pass) {
+      visit(Tile<Layout, count>{range.begin, pass});
+    }
+  }
+  if constexpr (count > 1) {
+    if (range.begin < range.end) for_each_tile<Layout, count - 1>(range, visit);
+  }
+}
+
+}  // namespace echocast

@@ -1,0 +1,97 @@
+// A network's weights, laid out for the step. Never changed once built, so threads can share it.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+
+#include "kernels/tiled_matrix.hpp"
+#include "kernels/view.hpp"
+#include "recurrence/recurrence.hpp"
+
+namespace echocast {
+
+// Maps a column between the caller's units and the network's, always in float64.
+struct Scaling {
+  double shift, scale;
+
+  double normalise(double value) const { return (value - shift) / scale; }
+  double restore(double value) const { return value * scale + shift; }
+};
+
+template <class Scalar>
+struct Network {
+  // input_matrix is (units, inputs) and unit_bias (units), with all gains applied.
+  Network(std::shared_ptr<const Recurrence<Scalar>> matrix, View<const double, 2> input_matrix,
+          View<const double, 1> unit_bias, double leak_rate, std::vector<Scaling> inputs,
+          std::vector<Scaling> outputs)
+      : recurrence(std::move(matrix)),
+        units(recurrence->order().size()),
+        slots(round_up(units, packet_size<Scalar>)),
+        input_slots(round_up(input_matrix.shape[1] + 1, packet_size<Scalar>)),
+        input_weights(by_slot(input_matrix)),
+        bias(slots),
+        leak(static_cast<Scalar>(leak_rate)),
+        input_scaling(std::move(inputs)),
+        output_scaling(std::move(outputs)) {
+    const Order& order = recurrence->order();
+    for (Index unit = 0; unit < units; ++unit) {
+      bias[order.slot_of[unit]] = static_cast<Scalar>(unit_bias(unit));
+    }
+    split_into_chunks();
+  }
+
+  // readout is (units + inputs + 1, outputs), from [r; u; 1] to the normalised outputs.
+  Network with_readout(View<const double, 2> readout) const {
+    Network trained = *this;
+    trained.state_readout = by_slot(readout);
+    trained.input_readout = TiledMatrix<Scalar>(
+        inputs() + 1, outputs(), [&](Index row, Index out) { return readout(units + row, out); });
+    return trained;
+  }
+
+  Index inputs() const { return input_weights.columns(); }
+  Index outputs() const { return static_cast<Index>(output_scaling.size()); }
+  bool has_readout() const { return state_readout.columns() > 0; }
+
+  Cost cost() const {
+    const double per_packet = 11 + 0.75 * (inputs() + outputs());
+    const double per_step = 60 + 0.75 * input_slots * outputs() / packet_size<Scalar>;
+    const Cost product = recurrence->cost();
+    return {product.unit_lanes + per_packet * slots / packet_size<Scalar> + per_step,
+            product.member_lanes + per_packet * slots + per_step * packet_size<Scalar>};
+  }
+
+  std::shared_ptr<const Recurrence<Scalar>> recurrence;
+  Index units, slots, input_slots;
+  TiledMatrix<Scalar> input_weights, state_readout, input_readout;
+  Buffer<Scalar> bias;
+  Scalar leak;
+  std::vector<Scaling> input_scaling, output_scaling;
+  // What threads share out within a step. Sums go chunk by chunk, whatever the thread count.
+  std::vector<SlotRange> chunks;
+
+ private:
+  TiledMatrix<Scalar> by_slot(View<const double, 2> by_unit) const {
+    const Order& order = recurrence->order();
+    return {units, by_unit.shape[1],
+            [&](Index slot, Index column) { return by_unit(order.unit_of[slot], column); }};
+  }
+
+  // Waiting for each other costs more with every thread, so twice the chunks takes 4 times the
+  // work.
+  void split_into_chunks() {
+    constexpr double cycles_to_split = 1300;
+    const Index tiles = divide_up(slots, tile_slots<Scalar>);
+    Index count = 1;
+    while (2 * count <= std::min<Index>(tiles, 32) &&
+           cost().unit_lanes >= cycles_to_split * count * count) {
+      count *= 2;
+    }
+    const auto edge = [&](Index chunk) {
+      return std::min(slots, divide_up(tiles * chunk, count) * tile_slots<Scalar>);
+    };
+    for (Index chunk = 0; chunk < count; ++chunk) chunks.push_back({edge(chunk), edge(chunk + 1)});
+  }
+};
+
+}  // namespace echocast

@@ -1,0 +1,103 @@
+// Spreads a run over vector lanes and threads. No choice made here changes a bit of the result.
+#pragma once
+
+#include "kernels/loop.hpp"
+#include "threads/parallel_for.hpp"
+#include "threads/team.hpp"
+
+namespace echocast {
+
+// Less work than this, in cycles, does not repay starting a thread.
+inline constexpr double cycles_for_a_thread = 1e6;
+
+template <class Layout, class Scalar>
+void run_members(const Network<Scalar>& network, const Run<Scalar>& run, MemberRange members,
+                 double step_cycles, int threads, Interrupt& interrupt) {
+  Loop<Layout> loop(network, run, members);
+  Window<Layout> window(network, run, members);
+  const auto steps_for = [&](double cycles) {
+    return static_cast<Index>(cycles / step_cycles) + 1;
+  };
+  // A power of two, like the number of chunks, so that all get as many.
+  int team_size = 1;
+  while (2 * team_size <= std::min<Index>(threads, network.chunks.size())) team_size *= 2;
+
+  Index step = 0;
+  const auto advance_alone = [&](double cycles) {
+    Soloist soloist{std::min(run.steps, step + steps_for(cycles))};
+    step = loop.advance(step, window, soloist);
+  };
+  // A team is faster only while each worker has a core, so it has to keep ahead of a timed solo.
+  Clock::time_point next_team;
+  int losses = 0;
+  while (step < run.steps && !loop.all_diverged() && !(step > 0 && interrupt.requested())) {
+    if (team_size == 1 || run.steps - step <= steps_for(cycles_for_a_thread) ||
+        Clock::now() < next_team) {
+      advance_alone(4 * cycles_for_a_thread);
+      continue;
+    }
+    Team team(team_size);
+    std::vector<Window<Layout>> windows(team_size - 1, window);
+    team.run(
+        [&](const auto& all_ready) -> Team::Plan {
+          const Index from = step;
+          const auto began = Clock::now();
+          Seconds spent;
+          do {
+            advance_alone(0.1 * cycles_for_a_thread);
+            spent = Clock::now() - began;
+          } while (!all_ready() && step < run.steps && spent < Interrupt::period);
+          for (auto& copy : windows) copy = window;  // the same sizes, so nothing is allocated
+          return {step, all_ready() ? run.steps : step, spent / static_cast<double>(step - from)};
+        },
+        [&](Team::Worker& worker, Index from) {
+          if (worker.leads()) {
+            step = loop.advance(from, window, worker);
+          } else {
+            loop.advance(from, windows[worker.rank - 1], worker);
+          }
+        });
+    const Seconds lost = team.time_lost();
+    losses = lost > Seconds(0) ? std::min(losses + 1, 4) : 0;
+    next_team = Clock::now() + std::chrono::duration_cast<Clock::duration>(lost * (8 << losses));
+  }
+  loop.keep_last_state(step);
+}
+
+// How many packets of members to form; the members left over run one by one.
+template <class Scalar>
+Index count_packets(Index members, Cost cost, int threads) {
+  constexpr int lanes = packet_size<Scalar>;
+  const auto cycles = [&](Index packets) {
+    const Index singles = std::max<Index>(members - packets * lanes, 0);
+    const double work = packets * cost.member_lanes + singles * cost.unit_lanes;
+    return std::max({work / threads, divide_up(packets, threads) * cost.member_lanes,
+                     divide_up(singles, threads) * cost.unit_lanes});
+  };
+  return std::min({Index(0), members / lanes, divide_up(members, lanes)},
+                  [&](Index a, Index b) { return cycles(a) < cycles(b); });
+}
+
+template <class Scalar>
+void run_network(const Network<Scalar>& network, const Run<Scalar>& run, int threads,
+                 Interrupt& interrupt) {
+  constexpr int lanes = packet_size<Scalar>;
+  const Cost cost = network.cost();
+  if (cost.unit_lanes * run.members * run.steps < cycles_for_a_thread) threads = 1;
+  const Index packets = run.members > 1 ? count_packets<Scalar>(run.members, cost, threads) : 0;
+  const Index packed = std::min(run.members, packets * lanes);
+  const Index jobs = packets + run.members - packed;
+  const int threads_each = static_cast<int>(std::max<Index>(threads / std::max<Index>(jobs, 1), 1));
+  parallel_for(jobs, threads, interrupt, [&](Index job) {
+    if (job < packets) {
+      const MemberRange members{job * lanes, std::min<Index>(lanes, packed - job * lanes)};
+      run_members<MemberLanes<Scalar>>(network, run, members, cost.member_lanes, threads_each,
+                                       interrupt);
+    } else {
+      run_members<UnitLanes<Scalar>>(network, run, {packed + job - packets, 1}, cost.unit_lanes,
+                                     threads_each, interrupt);
+    }
+  });
+}
+
+}  // namespace echocast

@@ -1,0 +1,40 @@
+// W r for a dense W.
+#pragma once
+
+#include "kernels/tiled_matrix.hpp"
+#include "kernels/view.hpp"
+#include "recurrence/order.hpp"
+
+namespace echocast {
+
+template <class Scalar>
+class Dense {
+ public:
+  static constexpr const char* name = "dense";
+
+  explicit Dense(View<const double, 2> matrix)
+      : order(Order::natural(matrix.shape[0])), matrix_(order.size(), order.size(), matrix) {}
+
+  Cost cost() const {
+    const double entries = static_cast<double>(order.size()) * order.size();
+    return {entries / packet_size<Scalar>, 0.6 * entries};
+  }
+
+  template <class Layout, class Finish>
+  void multiply(SlotRange range, const Scalar* state, const Scalar* bias,
+                const Finish finish) const {
+    for_each_tile<Layout>(range, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
+      Packet<Scalar> sums[tile.count];
+      tile.load_weights(bias, sums);
+      matrix_.add_product(tile, state, sums);
+      finish(tile, sums);
+    });
+  }
+
+  Order order;
+
+ private:
+  TiledMatrix<Scalar> matrix_;
+};
+
+}  // namespace echocast

@@ -1,0 +1,60 @@
+// The recurrent matrix in whichever form multiplies fastest.
+//
+// A form has a `name`, an `order` of the units, a `cost()`, and
+//     multiply<Layout>(range, state, bias, finish),
+// which calls finish(tile, W state + bias) for each tile of the range, with the sums in registers.
+// The range starts on a tile. The state has a margin of zeros, one tile wide, on either side.
+#pragma once
+
+#include <variant>
+
+#include "recurrence/dense.hpp"
+#include "recurrence/shifts.hpp"
+#include "recurrence/sliced_csr.hpp"
+
+namespace echocast {
+
+template <class Scalar>
+class Recurrence {
+ public:
+  explicit Recurrence(View<const double, 2> matrix) : form_(Dense<Scalar>(matrix)) {}
+  Recurrence(const Csr& matrix, bool use_structure) : form_(sparse(matrix, use_structure)) {}
+
+  const char* name() const {
+    return std::visit([](const auto& form) { return form.name; }, form_);
+  }
+  const Order& order() const {
+    return std::visit([](const auto& form) -> const Order& { return form.order; }, form_);
+  }
+  Cost cost() const {
+    return std::visit([](const auto& form) { return form.cost(); }, form_);
+  }
+
+  // Whether a unit reads from all over the state, rather than from its neighbours.
+  bool reads_widely() const { return !std::holds_alternative<Shifts<Scalar>>(form_); }
+
+  template <class Layout, class Finish>
+  void multiply(SlotRange range, const Scalar* state, const Scalar* bias,
+                const Finish finish) const {
+    std::visit(
+        [&](const auto& form) { form.template multiply<Layout>(range, state, bias, finish); },
+        form_);
+  }
+
+ private:
+  using Form = std::variant<SlicedCsr<Scalar, std::uint16_t>, SlicedCsr<Scalar, std::uint32_t>,
+                            Shifts<Scalar>, Dense<Scalar>>;
+
+  static Form sparse(const Csr& matrix, bool use_structure) {
+    if (use_structure) {
+      const double budget = cycles_per_gathered_link * matrix.values.size() + 30;
+      if (auto shifts = Shifts<Scalar>::within(budget, matrix)) return std::move(*shifts);
+    }
+    if (matrix.size() <= 1 << 16) return SlicedCsr<Scalar, std::uint16_t>(matrix);
+    return SlicedCsr<Scalar, std::uint32_t>(matrix);
+  }
+
+  Form form_;
+};
+
+}  // namespace echocast

@@ -1,0 +1,150 @@
+// W r for a W whose entries lie on a few diagonals, each of which reads the state shifted: delay
+// lines, cycles, bands, ring lattices and, once numbered along its cycles, any permutation.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <tuple>
+
+#include "kernels/layout.hpp"
+#include "recurrence/csr.hpp"
+#include "recurrence/order.hpp"
+
+namespace echocast {
+
+template <class Scalar>
+class Shifts {
+ public:
+  static constexpr const char* name = "shift";
+
+  // Nothing if it would take more than `budget` cycles.
+  static std::optional<Shifts> within(double budget, const Csr& matrix) {
+    Shifts shifts(along_chains(matrix));
+    for (Index first = 0; first < matrix.size(); first += height) {
+      shifts.add_tile(matrix, first);
+      if (shifts.cost().unit_lanes > budget) return std::nullopt;
+    }
+    return shifts;
+  }
+
+  Cost cost() const {
+    const double slots = tile_weights_.size() + 2.0 * patch_weights_.size();
+    return {1.3 * slots / lanes, 1.3 * slots};
+  }
+
+  // Reads up to a tile beyond either end of the state, with a weight of 0.
+  template <class Layout, class Finish>
+  void multiply(SlotRange range, const Scalar* state, const Scalar* bias,
+                const Finish finish) const {
+    const auto shifted = [=](Index slot) ECHOCAST_INLINE_LAMBDA {
+      return ploadu<Packet<Scalar>>(state + slot * Layout::members);
+    };
+    const Starts* starts = starts_.data() + range.begin / height;
+    const Index* offsets = tile_offsets_.data();
+    const Scalar* weights = tile_weights_.data();
+    for_each_tile<Layout>(range, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
+      Packet<Scalar> sums[tile.count];
+      tile.load_weights(bias, sums);
+      for (std::size_t at = starts[0].diagonal; at < starts[1].diagonal; ++at) {
+        for (int p = 0; p < tile.count; ++p) {
+          sums[p] = pmadd(Layout::weights(weights + at * height + tile.offset(p)),
+                          shifted(tile.slot(p) + offsets[at]), sums[p]);
+        }
+      }
+      for (std::size_t at = starts[0].patch; at < starts[1].patch; ++at) {
+        const Patch patch = patches_[at];
+        const auto weight = Layout::weights(&patch_weights_[at * lanes + tile.pass]);
+        const auto value = shifted(patch.source + tile.pass);
+        for (int p = 0; p < tile.count; ++p) {
+          if (p == patch.packet) sums[p] = pmadd(weight, value, sums[p]);
+        }
+      }
+      if (tile.pass == Layout::members - 1) ++starts;
+      finish(tile, sums);
+    });
+  }
+
+  Order order;
+
+ private:
+  static constexpr int lanes = packet_size<Scalar>;
+  static constexpr Index height = tile_slots<Scalar>;
+
+  // One packet's piece of a diagonal that is too empty to run over the whole tile.
+  struct Patch {
+    Index packet, source;
+  };
+  struct Starts {
+    std::size_t diagonal, patch;
+  };
+  struct Link {
+    Index offset, slot;
+    double weight;
+  };
+
+  explicit Shifts(Order units) : order(std::move(units)) {}
+
+  // If no unit reads two others, puts each one right after the unit that it reads, where it can.
+  static Order along_chains(const Csr& matrix) {
+    const auto size = static_cast<std::int32_t>(matrix.size());
+    std::vector<std::int32_t> reader(size, -1), source(size, -1), units;
+    for (std::int32_t row = 0; row < size; ++row) {
+      for (Index at = matrix.row_starts[row]; at < matrix.row_starts[row + 1]; ++at) {
+        if (matrix.columns[at] == row) continue;
+        if (source[row] >= 0) return Order::natural(size);
+        reader[source[row] = matrix.columns[at]] = row;
+      }
+    }
+    std::vector<bool> placed(size);
+    // Open chains start at their heads; what is left then is cycles, which can start anywhere.
+    for (const bool heads_only : {true, false}) {
+      for (std::int32_t start = 0; start < size; ++start) {
+        if (heads_only && source[start] >= 0 && reader[source[start]] == start) continue;
+        for (std::int32_t unit = start; unit >= 0 && !placed[unit]; unit = reader[unit]) {
+          placed[unit] = true;
+          units.push_back(unit);
+        }
+      }
+    }
+    return Order(std::move(units));
+  }
+
+  void add_tile(const Csr& matrix, Index first) {
+    std::vector<Link> links;
+    for (Index slot = first; slot < std::min(first + height, order.size()); ++slot) {
+      const Index row = order.unit_of[slot];
+      for (Index at = matrix.row_starts[row]; at < matrix.row_starts[row + 1]; ++at) {
+        links.push_back({order.slot_of[matrix.columns[at]] - slot, slot, matrix.values[at]});
+      }
+    }
+    std::sort(links.begin(), links.end(), [](const Link& a, const Link& b) {
+      return std::tie(a.offset, a.slot) < std::tie(b.offset, b.slot);
+    });
+    for (auto link = links.begin(); link != links.end();) {
+      const Index offset = link->offset;
+      const auto end = std::find_if(link, links.end(), [=](auto& l) { return l.offset != offset; });
+      if (end - link > tile_packets / 2 && (end - 1)->slot - link->slot >= 2 * lanes) {
+        tile_offsets_.push_back(offset);
+        tile_weights_.resize(tile_weights_.size() + height);
+        for (; link != end; ++link)
+          *(tile_weights_.end() - height + (link->slot - first)) += link->weight;
+      }
+      for (Index packet = -1; link != end; ++link) {
+        if (packet != link->slot / lanes) {
+          packet = link->slot / lanes;
+          patches_.push_back({packet - first / lanes, packet * lanes + offset});
+          patch_weights_.resize(patch_weights_.size() + lanes);
+        }
+        *(patch_weights_.end() - lanes + link->slot % lanes) += link->weight;
+      }
+    }
+    starts_.push_back({tile_offsets_.size(), patches_.size()});
+  }
+
+  std::vector<Starts> starts_{{0, 0}};
+  std::vector<Index> tile_offsets_;
+  std::vector<Patch> patches_;
+  Buffer<Scalar> tile_weights_, patch_weights_;
+};
+
+}  // namespace echocast
