@@ -1,0 +1,5 @@
+import sys
+
+from echocast.cli import main
+
+sys.exit(main())

@@ -1,0 +1,78 @@
+"""Reads and writes .npz files safely, and takes checked values out of them."""
+
+import os
+import shutil
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from echocast import checks
+from echocast.checks import Array
+from echocast.weights.matrices import Matrix, as_matrix, csr_from_parts
+
+_CSR_PARTS = ("data", "indices", "indptr")
+
+
+def write(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
+    """Replace the file in one move, so that a failure leaves what was there."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: create the folder {target.parent} first.")
+    if target.exists() and not target.is_file():
+        raise OSError(f"Cannot save to {path}: it is not a regular file. Give a file name.")
+    draft = target.with_name(f".echocast-{os.urandom(8).hex()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            np.savez(file, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Array]:
+    """Every array of the file. Raises ValueError if it is damaged, and never unpickles."""
+    with Path(path).open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+                checks.fits_in_memory("Loading it", 3 * size, "Load it on a larger machine.")
+                arrays = {}
+                for name in archive.namelist():
+                    with archive.open(name) as member:
+                        arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member)
+                        if member.read(1):  # reaching the end is what verifies the checksum
+                            raise ValueError(f"{name} is longer than its header says")
+                return arrays
+        except Exception as error:  # the parsers of zip, zlib and .npy each have their own kinds
+            raise ValueError(str(error) or type(error).__name__) from error
+
+
+def entry(arrays: Mapping[str, Any], key: str) -> Any:
+    if key not in arrays:
+        raise ValueError(f"the entry {key!r} is missing")
+    return arrays[key]
+
+
+def take(arrays: Mapping[str, Any], key: str, *shape: int | None) -> Array:
+    """A finite float64 array of that shape, in which None stands for any length."""
+    return checks.shaped(key, entry(arrays, key), shape).copy()
+
+
+def put_matrix(key: str, matrix: Matrix) -> dict[str, Array]:
+    if isinstance(matrix, np.ndarray):
+        return {key: matrix}
+    return {f"{key}_{part}": getattr(matrix, part) for part in _CSR_PARTS}
+
+
+def take_matrix(arrays: Mapping[str, Any], key: str, shape: tuple[int, int]) -> Matrix:
+    if key in arrays:
+        return as_matrix(key, arrays[key], shape)
+    values, indices, row_starts = (np.asarray(entry(arrays, f"{key}_{p}")) for p in _CSR_PARTS)
+    return csr_from_parts(key, (values, indices, row_starts), shape)

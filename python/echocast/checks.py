@@ -1,0 +1,157 @@
+"""Checks of single arguments. Each error names the argument, the value and the remedy."""
+
+import math
+import numbers
+import os
+import reprlib
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def show(value: object) -> str:
+    """A repr that is short enough for an error message."""
+    return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the caller's own line, however deep in the package the cause is found."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__package__", "") in _PACKAGES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+_PACKAGES = ("echocast", "echocast.weights", "echocast.tuning")
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """The remedy for an unknown name: the nearest known ones, or else all."""
+    import difflib
+
+    by_lower = {option.lower(): option for option in known}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=3)
+    if nearest:
+        return f"Did you mean {' or '.join(repr(by_lower[match]) for match in nearest)}?"
+    return f"Choose from: {', '.join(sorted(by_lower.values())) or 'none'}."
+
+
+def choice(name: str, value: object, options: Iterable[str]) -> str:
+    options = list(options)
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name}={show(value)} is unknown. {suggest(value, options)}")
+    return value
+
+
+def known_keywords(owner: str, keywords: Iterable[str], known: Collection[str]) -> None:
+    for key in keywords:
+        if key not in known:
+            raise TypeError(f"{owner} has no keyword {key!r}. {suggest(key, known)}")
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {show(value)}.")
+    return bool(value)
+
+
+def integer(name: str, value: object, low: int = 0, high: int = sys.maxsize) -> int:
+    whole_float = isinstance(value, float) and value.is_integer()  # such as 1e6
+    if isinstance(value, bool) or not (isinstance(value, int | np.integer) or whole_float):
+        raise TypeError(f"{name} must be a whole number, got {show(value)}.")
+    whole = int(value)  # type: ignore[call-overload]
+    if not low <= whole <= high:
+        rule = f"at least {low}" if whole < low else f"at most {high:,}"
+        raise ValueError(f"{name} must be {rule}, got {show(value)}.")
+    return int(whole)
+
+
+def number(
+    name: str, value: object, low: float = -math.inf, high: float = math.inf, *, above: bool = False
+) -> float:
+    """A finite float in [low, high], or in (low, high] if `above`."""
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {show(value)}.")
+    result = float(value)
+    if not math.isfinite(result):
+        raise ValueError(f"{name} must be finite, got {show(value)}.")
+    if result < low or result > high or (above and result == low):
+        rules = [f"{'above' if above else 'at least'} {low:g}"] * (low > -math.inf)
+        rules += [f"at most {high:g}"] * (high < math.inf)
+        raise ValueError(f"{name} must be {' and '.join(rules)}, got {show(value)}.")
+    return result
+
+
+def precision(name: str, value: Any) -> str:
+    try:
+        label = "None" if value is None else np.dtype(value).name
+    except (TypeError, ValueError):
+        label = ""
+    if label not in ("float64", "float32"):
+        raise ValueError(f"{name} must be 'float64' or 'float32', got {show(value)}.")
+    return label
+
+
+def real_array(name: str, value: Any) -> Array:
+    """`value` as an aligned float64 array, copied only if it is not one already."""
+    try:
+        array = np.asarray(value)
+        is_text = array.dtype == object and any(isinstance(item, str) for item in array.flat)
+        if is_text or array.dtype.kind not in "biufO":
+            raise TypeError("it holds text" if is_text else f"its dtype is {array.dtype}")
+        array = np.require(array, np.float64, "A")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(
+            f"{name} must be a rectangular array of real numbers, got {show(value)} ({error}). "
+            "Leave out dates and text, and give every row the same length."
+        ) from None
+    if type(value) is not np.ndarray and hasattr(value, "filled"):  # masked entries are missing
+        array = np.where(np.ma.getmaskarray(value), np.nan, array)
+    return array
+
+
+def finite(name: str, array: Array, limit: float = sys.float_info.max) -> Array:
+    """Refuse NaN, infinity and magnitudes past `limit`, naming the first such entry."""
+    if array.size and not (-limit <= array.min() and array.max() <= limit):
+        bad = ~(np.abs(array) <= limit)
+        place = np.unravel_index(np.argmax(bad), array.shape)
+        axes = ("series", "row", "column")[-max(array.ndim, 2) :]
+        where = ", ".join(f"{axis} {at}" for axis, at in zip(axes, (*place, 0), strict=False))
+        value = array[place]
+        remedy = f"Rescale it to within {limit:.0e}" if np.isfinite(value) else "Fill or drop those"
+        raise ValueError(
+            f"{name} has {'NaN' if np.isnan(value) else value} at {where} "
+            f"({np.count_nonzero(bad)} bad of {array.size} values). {remedy}."
+        )
+    return array
+
+
+def shaped(
+    name: str, value: object, shape: tuple[int | None, ...], dtype: str = "float64"
+) -> Array:
+    """A float64 array of that shape (None is any length but 0) whose values `dtype` can hold."""
+    array = real_array(name, value)
+    lengths = zip(array.shape, shape, strict=False)
+    if array.ndim != len(shape) or any(have != (want or have or 1) for have, want in lengths):
+        wanted = str(shape).replace("None", "any")
+        raise ValueError(f"{name} has shape {array.shape}, but {wanted} is needed. Reshape it.")
+    return finite(name, array, float(np.finfo(dtype).max))
+
+
+def fits_in_memory(what: str, n_bytes: float, remedy: str) -> None:
+    """Refuse at once what the system would otherwise end the process for, much later."""
+    if n_bytes > 2**28 and hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        if n_bytes > 0.8 * memory:
+            raise ValueError(
+                f"{what} needs {n_bytes / 1e9:,.1f} GB, and this machine has "
+                f"{memory / 1e9:,.1f} GB of memory. {remedy}"
+            )

@@ -1,0 +1,73 @@
+"""Hands weights to the kernels."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from echocast import checks, extension
+from echocast.checks import Array
+from echocast.weights.matrices import Matrix, dense, entries
+
+# Past this share of non-zero entries, the dense product is the faster one.
+_DENSE_SHARE = 0.2
+
+
+class Compiled:
+    """Builds its kernel on first use. Pickles leave it out: it is tied to one instruction set."""
+
+    def _compile(self) -> Any:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def kernel(self) -> Any:
+        return self._compile()
+
+    def adopt(self, kernel: Any) -> None:
+        vars(self)["kernel"] = kernel
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "kernel"}
+
+
+def stored_for_speed(W: Matrix, sparse: bool | None) -> Matrix:
+    """W in the storage whose kernel is wanted: as asked, or else the faster."""
+    if sparse is None:
+        sparse = bool(
+            np.count_nonzero(entries(W)) <= max(_DENSE_SHARE * W.shape[0], 3) * W.shape[0]
+        )
+    if sparse:
+        return csr_array(W) if isinstance(W, np.ndarray) else W
+    checks.fits_in_memory(
+        f"A dense W with {W.shape[0]:,} units", 24 * W.shape[0] ** 2, "Leave sparse=None."
+    )
+    return dense(W)
+
+
+def compile_network(
+    W: Matrix,
+    Win: Array,
+    bias: Array,
+    leak_rate: float,
+    dtype: str,
+    sparse: bool | None,
+    scalings: tuple[Array, Array] | None = None,
+) -> Any:
+    """The kernel of r <- (1 - leak_rate) r + leak_rate tanh(W r + Win u + bias).
+
+    `scalings` has an array for the inputs and one for the outputs:
+    a row of shifts, a row of scales.
+    """
+    # Keeps every sum inside tanh finite.
+    limit = float(np.finfo(dtype).max) ** 0.25
+    for name, weights in ("W", entries(W)), ("Win", Win), ("The bias", bias):
+        checks.finite(f"{name}, with its gain applied,", weights, limit)
+    kernels = getattr(extension.kernels, dtype)
+    if isinstance(W, np.ndarray):
+        recurrence = kernels.Recurrence.dense(W)
+    else:
+        row_starts, columns = W.indptr.astype(np.int64), W.indices.astype(np.int64)
+        recurrence = kernels.Recurrence.sparse(row_starts, columns, W.data, sparse is None)
+    unscaled = np.repeat([[0.0], [1.0]], Win.shape[1], axis=1), np.empty((2, 0))
+    return kernels.Network(recurrence, Win, bias, leak_rate, *(scalings or unscaled))

@@ -1,0 +1,111 @@
+"""Training data: checked, thinned, measured and split into washout, fit and test rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from echocast import checks, rules
+from echocast.checks import Array
+from echocast.series import Series, read_exog, read_series, require_aligned, transpose_hint
+from echocast.settings import Settings
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """In each segment, the rows from `first_target` up to its entry in `fit_ends` are fitted."""
+
+    series: Series
+    exog: Series | None
+    first_target: int
+    fit_ends: list[int]
+    # A row of means and a row of standard deviations, for the series' columns and then exog's.
+    scaling: Array
+    varying: Array  # which of the series' columns are not constant
+
+    @property
+    def fitted_rows(self) -> int:
+        return sum(max(end - self.first_target, 0) for end in self.fit_ends)
+
+
+def read_dataset(settings: Settings, data: object, exog: object) -> Dataset:
+    series = read_series("data", data, settings.N_dim, settings.dtype)
+    _refuse_transposed(series, settings)
+    covariates = None
+    if exog is not None:
+        covariates = read_exog("exog", exog, None, len(series))
+        require_aligned("exog", covariates, series)
+        covariates = covariates.every(settings.upsample, keep_last=True)
+    series = series.every(settings.upsample, keep_last=True)
+    inputs = len(settings.lags) * series.columns + (covariates.columns if covariates else 0)
+    rules.input_count("The number of inputs (columns times lags, plus exog)", inputs)
+
+    first_target = settings.N_wash + max(settings.lags)
+    fit_ends = _fit_ends(settings, series.lengths)
+    _report_short_segments(settings, fit_ends, first_target)
+    used = [end if end > first_target else 0 for end in fit_ends]
+    scaling, varying = _measure(series, used)
+    if covariates:
+        scaling = np.hstack([scaling, _measure(covariates, used)[0]])
+    return Dataset(series, covariates, first_target, fit_ends, scaling, varying)
+
+
+def _refuse_transposed(series: Series, settings: Settings) -> None:
+    rows, columns = max(series.lengths), series.columns
+    too_short = columns > rows and rows <= settings.N_wash + 1
+    if settings.N_dim is None and (too_short or columns > 10 * rows):
+        raise ValueError(
+            f"data has {rows} rows and {columns} columns. {transpose_hint('data', series.shape)} "
+            f"If it really has that many columns, say so with N_dim={columns}."
+        )
+
+
+def _fit_ends(settings: Settings, lengths: list[int]) -> list[int]:
+    step = settings.dt * settings.upsample
+    if settings.t_train is None:
+        return [max(length - _steps(settings.t_test or 0, step), 0) for length in lengths]
+    duration = settings.t_train + (settings.t_val or 0)
+    if _steps(duration, step) > max(lengths):
+        raise ValueError(
+            f"t_train + t_val is {duration:g}, but data lasts only {max(lengths) * step:g} "
+            f"({max(lengths)} steps of {step:g}). Shorten them, or check dt."
+        )
+    return [min(length, _steps(duration, step)) for length in lengths]
+
+
+def _steps(duration: float, step: float) -> int:
+    return round(min(duration / step, 1e18))
+
+
+def _report_short_segments(settings: Settings, fit_ends: list[int], first_target: int) -> None:
+    need = (
+        f"N_wash={settings.N_wash} and a longest lag of {max(settings.lags)} need more than "
+        f"{first_target}"
+    )
+    if max(fit_ends) <= first_target:
+        raise ValueError(
+            f"data is too short: it has {max(fit_ends)} rows to fit, and {need}. "
+            "Give more rows, or lower N_wash."
+        )
+    short = [f"segment {at} ({end} rows)" for at, end in enumerate(fit_ends) if end <= first_target]
+    if short:
+        named = ", ".join(short[:5]) + f" and {len(short) - 5} more" * (len(short) > 5)
+        checks.warn(f"Too short, and left out of the fit: {named}. {need} rows.")
+
+
+def _measure(series: Series, ends: list[int]) -> tuple[Array, Array]:
+    """The scaling of the rows before each end, and which columns vary."""
+    parts = [rows[:end].T for rows, end in zip(series.segments, ends, strict=True)]
+    # Column by column in memory: NumPy reduces along the other axis ten times slower.
+    table = np.concatenate(parts, axis=1, out=np.empty((series.columns, sum(ends))))
+    low, high = table.min(axis=1), table.max(axis=1)
+    size = np.maximum(np.abs(low), np.abs(high))
+    # A spread of a few units in the last place is rounding, not signal.
+    varying = high - low > 4 * np.spacing(size)
+    span = np.where(varying, high - low, np.where(size > 0, size, 1))
+    # On [0, 1] the squares neither overflow nor vanish.
+    table -= low[:, None]
+    table /= span[:, None]
+    mean = table.mean(axis=1)
+    table -= mean[:, None]
+    deviation = np.sqrt(np.square(table, out=table).mean(axis=1))
+    return np.array([low + span * mean * varying, span * np.where(varying, deviation, 1)]), varying

@@ -1,0 +1,47 @@
+"""Measures of a forecast."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from echocast import checks, rules
+
+
+def valid_time(
+    forecast: ArrayLike,
+    truth: ArrayLike,
+    dt: float = 1.0,
+    threshold: float = 0.3,
+    scale: ArrayLike | None = None,
+) -> Any:
+    """The time until the root mean square over columns of error / scale passes `threshold`.
+
+    Args:
+        forecast: (T,), (T, D) or a batch (B, T, D). NaN counts as past the threshold.
+        truth: The same shape.
+        dt: The time of one row. Multiply it by the largest Lyapunov exponent for Lyapunov times.
+        threshold: The largest error that still counts as valid.
+        scale: For each column; the default is the standard deviation of `truth`.
+
+    Returns:
+        A float, or one for each member of a batch: T * dt if the error never passes.
+    """
+    predicted = checks.real_array("forecast", forecast)
+    if not 1 <= predicted.ndim <= 3:
+        raise ValueError(f"forecast has shape {predicted.shape}. Give (T,), (T, D) or (B, T, D).")
+    actual = checks.shaped("truth", truth, predicted.shape)
+    if predicted.ndim == 1:
+        predicted, actual = predicted[:, None], actual[:, None]
+    columns = actual.shape[-1]
+    scales = actual.reshape(-1, columns).std(axis=0) if scale is None else np.ravel(scale)
+    scales = checks.shaped(
+        "scale", np.repeat(scales, columns) if len(scales) == 1 else scales, (columns,)
+    )
+    if not (scales > 0).all():
+        raise ValueError(f"scale must be positive, got {scales}. Give one for constant columns.")
+    with np.errstate(over="ignore"):
+        error = np.sqrt(np.mean(((predicted - actual) / scales) ** 2, axis=-1))
+    valid = np.logical_and.accumulate(error <= rules.positive("threshold", threshold), axis=-1)
+    times = valid.sum(axis=-1) * rules.positive("dt", dt)
+    return times if times.ndim else float(times)

@@ -1,0 +1,86 @@
+"""Takes over a model from the echostatenetwork package, version 0.2.3."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from echocast import checks, rules
+from echocast.archive import entry, take, take_matrix
+from echocast.compiled import stored_for_speed
+from echocast.model import Hyperparameters, Model, Weights
+from echocast.settings import Settings
+from echocast.weights.initializers import FeedbackInitializer, RecurrentInitializer
+from echocast.weights.matrices import dense
+
+_SAME_MEANING = (
+    *("N_dim", "N_units", "N_wash", "upsample", "seed"),
+    *("rho", "sigma_in", "bias_in", "leak_rate", "tikh", "noise"),
+)
+_READ_HERE = ("dt_ESN", "readout_input", "bias_out", "observed_idx", "norm", "shift", "Wout")
+_MATRICES = tuple(
+    key + part for key in ("W", "Win") for part in ("", "_data", "_indices", "_indptr")
+)
+_TRAINING_ONLY = ("Win_type", "norm_method", "noise_type", "regularize_bias_out")
+_UNSUPPORTED = {
+    "patch_size": "the parallel layout (patch_size), with a reservoir for each patch",
+    "input_parameters": "a parametric model (input_parameters)",
+}
+
+
+def from_echostatenetwork(arrays: Mapping[str, Any]) -> tuple[Settings, Model]:
+    if not isinstance(arrays, Mapping):
+        raise TypeError(f"arrays must be the dict from to_arrays(), got {checks.show(arrays)}.")
+    try:
+        return _convert(arrays)
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            f"Cannot take over this model: {str(error).rstrip('.')}. from_arrays needs to_arrays() "
+            "of a trained, fully observed, single-reservoir echostatenetwork 0.2.3 model."
+        ) from error
+
+
+def _convert(arrays: Mapping[str, Any]) -> tuple[Settings, Model]:
+    for key, what in _UNSUPPORTED.items():
+        if key in arrays:
+            raise ValueError(f"echocast cannot represent {what}")
+    if unknown := set(arrays) - {*_SAME_MEANING, *_READ_HERE, *_MATRICES, *_TRAINING_ONLY}:
+        raise ValueError(f"echocast does not know what {sorted(unknown)} would change")
+
+    def scalar(key: str) -> Any:
+        value = np.asarray(entry(arrays, key))
+        if value.size != 1:
+            raise ValueError(f"{key} must be one value, got shape {value.shape}")
+        return value.item()
+
+    readout_input = checks.choice("readout_input", str(scalar("readout_input")), ["True", "False"])
+    settings = Settings().changed(
+        readout_input=readout_input == "True", **{key: scalar(key) for key in _SAME_MEANING}
+    )
+    n, columns = settings.N_units, rules.input_count("N_dim", settings.N_dim)
+    observed = take(arrays, "observed_idx", None)
+    if not np.array_equal(observed, np.arange(columns)):
+        raise ValueError(
+            f"echocast cannot represent observed_idx={observed.astype(int).tolist()}: "
+            "it reads every column, in order"
+        )
+    shift, norm = take(arrays, "shift", columns), take(arrays, "norm", columns)
+    if not (norm > 0).all():
+        raise ValueError(f"norm must be positive, got {norm}")
+    W = stored_for_speed(take_matrix(arrays, "W", (n, n)), None)
+    Win = dense(take_matrix(arrays, "Win", (n, columns + 1)))
+    scaling = np.array([shift, norm])
+    weights = Weights(
+        W, Win, settings.lags, columns, scaling, settings.readout_input, "float64", None
+    )
+    Wout = take(arrays, "Wout", weights.features, columns)
+    Wout[-1] *= checks.number("bias_out", scalar("bias_out"))
+    hyper = {key: getattr(settings, key) for key in Hyperparameters.__dataclass_fields__}
+    settings = replace(
+        settings,
+        dt=rules.positive("dt_ESN", scalar("dt_ESN")) / settings.upsample,
+        recurrent_initializer=RecurrentInitializer(W, known_radius=1),
+        feedback_initializer=FeedbackInitializer(Win[:, :-1]),
+    )
+    return settings, Model(weights, Hyperparameters(**rules.checked(Hyperparameters, hyper)), Wout)

@@ -1,0 +1,269 @@
+"""EchoStateNetwork, the public face of training and forecasting."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from echocast import archive, checks, foreign, loops, queries, storage, summary, training
+from echocast.checks import Array
+from echocast.dataset import read_dataset
+from echocast.model import Hyperparameters, Model
+from echocast.settings import KEYWORDS, Settings
+from echocast.weights.matrices import read_only
+
+_HYPERPARAMETERS = tuple(field.name for field in dataclasses.fields(Hyperparameters))
+# Settings that a trained model does not depend on.
+_ALWAYS_ASSIGNABLE = ("n_threads", "verbose")
+
+
+class NotTrainedError(RuntimeError, AttributeError):
+    """The network has no weights yet."""
+
+
+class EchoStateNetwork:
+    """A leaky echo state network that learns to continue a time series.
+
+        r[n+1] = (1 − α) r[n] + α tanh(σ_in Win [u[n]; b_in] + ρ W r[n])
+        ŷ[n+1] = Woutᵀ [r[n+1]; u[n]; 1]
+
+    u[n] is the standardised series at each of `lags`, then the `exog` row of the time predicted.
+    Series are time-major, and results come back in the caller's units and rank. Only `train`
+    changes the network, and it does so in one move at its end, so threads can share it.
+
+    Args:
+        y: An optional sample, (N_dim, any), that only fixes the number of columns.
+        dt: The time step of the data.
+
+    Keyword Args:
+        N_units (100): The size of the reservoir.
+        N_wash (50): Steps at the start of each segment that are not fitted.
+        rho, sigma_in, bias_in, leak_rate: ρ, σ_in, b_in (unset: 1 / σ_in) and α (unset: 1).
+        tikh: The ridge penalty, added to the diagonal of the summed normal equations.
+        noise (0): Noise on the training inputs, as a share of each column's std.
+        lags ([1]): How many steps back each input row lies.
+        readout_input (True): Whether the readout sees u.
+        upsample (1): The network steps over every upsample-th row.
+        t_train, t_val, t_test: The readout fits the first t_train + t_val time units; without
+            t_train, all but the last t_test.
+        recurrent_initializer, topology, feedback_initializer, sparse: As for `Reservoir`.
+        seed (0), dtype ("float64"), n_threads (one for each core), verbose (False).
+
+    Every keyword is also an attribute, which after training gives the value in use.
+    """
+
+    __slots__ = ("__weakref__", "_model", "_settings")
+    _settings: Settings
+    _model: Model | None
+
+    def __init__(self, y: ArrayLike | None = None, dt: float = 1.0, **keywords: Any) -> None:
+        if y is not None:
+            keywords.setdefault("N_dim", queries.columns_of_sample(y))
+        self._settings, self._model = Settings().changed(dt=dt, **keywords), None
+
+    def train(self, data: Any, exog: Any = None, plot_training: bool = False) -> Self:
+        """Fit the network afresh from its settings, and return it.
+
+        Args:
+            data: (T,), (T, D), a batch (L, T, D), or a list of segments of any lengths.
+            exog: Covariates known ahead, with one row for each row of `data`.
+        """
+        settings = self._settings
+        if checks.flag("plot_training", plot_training):
+            raise ValueError("plot_training must be False: there is no search to plot.")
+        if settings.rho is not None:
+            settings.recurrent_initializer.warn_if_ignoring(f"rho={settings.rho}")
+        dataset = read_dataset(settings, data, exog)
+        weights = training.draw_weights(settings, dataset, settings.seed)
+        hyper = training.hyperparameters(settings, weights.inputs)
+        self._model = training.fit(weights, hyper, dataset, settings.seed, settings.threads)
+        if settings.verbose:
+            print(self.training_summary())
+        return self
+
+    def forecast(
+        self, n_steps: int, history: Any = None, exog: Any = None, history_exog: Any = None
+    ) -> Array:
+        """Run in closed loop. Row 0 is the sample after the last row of the history.
+
+        Args:
+            n_steps: The number of rows.
+            history: (T, D) gives (n_steps, D); a batch or a list gives (B, n_steps, D).
+                The default is the training data.
+            exog: Covariates of the rows to forecast, if the network was trained with some.
+            history_exog: Covariates of the rows of `history`.
+
+        Raises:
+            DivergenceError: If the loop blows up.
+        """
+        model, settings = self._trained(), self._settings
+        steps = checks.integer("n_steps", n_steps)
+        position = queries.start_of_forecast(model, settings, history, history_exog)
+        future = queries.future_exog(model, exog, len(position.states), steps)
+        return loops.closed_loop(model, position, steps, future, settings.threads)
+
+    def predict(self, data: Any, exog: Any = None) -> Any:
+        """Run in open loop from rest: row t is the prediction of data[t + 1].
+
+        The last row needs the covariates of the time after `data`. It is left out unless `exog`
+        has that one row more.
+        """
+        model, settings = self._trained(), self._settings
+        series, covariates = queries.observed(model, settings, data, exog)
+        return loops.open_loop(model, series, covariates, settings.threads)
+
+    def step(self, u: ArrayLike, r: ArrayLike) -> tuple[Array, Array]:
+        """One step for members in columns.
+
+        (N_dim_in, M) inputs in the data's units and (N_units, M) states give (N_dim, M)
+        predictions and the next states.
+        """
+        model = self._model or self._trained()
+        # The kernel does the checks that let the usual call, with ready arrays, stay short.
+        result: tuple[Array, Array] | None = model.kernel.step(u, r)
+        return result or loops.one_step(
+            model, *queries.step_columns(model, u, r), self._settings.threads
+        )
+
+    def outputs_to_inputs(self, outputs: ArrayLike, exog: ArrayLike | None = None) -> Array:
+        """The next `u` of `step`, from a prediction (N_dim, M).
+
+        With lags, give the latest rows as (at least the longest lag, N_dim, M), oldest first.
+        With covariates, `exog` is their (columns, M) values at the time to be predicted.
+        """
+        return queries.next_inputs(self._trained(), outputs, exog)
+
+    def training_summary(self) -> str:
+        """One line on the last training."""
+        return summary.of_training(self._settings, self._model)
+
+    def copy(self, **changes: Any) -> Self:
+        """An independent copy. With changed settings it is untrained."""
+        keeps_model = set(changes) <= set(_ALWAYS_ASSIGNABLE)
+        return self._assemble(
+            self._settings.changed(**changes), self._model if keeps_model else None
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one .npz file at exactly `path`. If that fails, what was there is kept."""
+        archive.write(path, storage.to_arrays(self._settings, self._model))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
+        """Take over a model from `to_arrays()` of the echostatenetwork package, version 0.2.3."""
+        return cls._assemble(*foreign.from_echostatenetwork(arrays))
+
+    @property
+    def trained(self) -> bool:
+        return self._model is not None
+
+    @property
+    def N_dim(self) -> int | None:
+        """The number of columns of the series."""
+        return self._model.weights.columns if self._model else self._settings.N_dim
+
+    @property
+    def N_dim_in(self) -> int:
+        """The length of u."""
+        return self._trained().weights.inputs
+
+    @property
+    def W(self) -> Any:
+        """W before ρ: of spectral radius 1, unless its builder owns its scale."""
+        return read_only(self._trained().weights.W, self._settings.dtype)
+
+    @property
+    def Win(self) -> Array:
+        """(N_units, N_dim_in + 1), before σ_in. The last column takes b_in."""
+        return np.asarray(read_only(self._trained().weights.Win, self._settings.dtype))
+
+    @property
+    def Wout(self) -> Array:
+        """From [r; u; 1] to predictions in the data's units. It can be assigned."""
+        return np.asarray(read_only(self._trained().Wout, "float64"))
+
+    @Wout.setter
+    def Wout(self, value: ArrayLike) -> None:
+        model = self._trained()
+        Wout = checks.shaped("Wout", value, model.Wout.shape).copy()
+        self._model = dataclasses.replace(model, Wout=Wout)
+
+    @property
+    def shift(self) -> Array:
+        """u = (input − shift) / norm."""
+        return np.asarray(read_only(self._trained().weights.input_scaling[0], "float64"))
+
+    @property
+    def norm(self) -> Array:
+        """u = (input − shift) / norm."""
+        return np.asarray(read_only(self._trained().weights.input_scaling[1], "float64"))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__slots__ or name == "Wout":
+            object.__setattr__(self, name, value)
+        elif name not in KEYWORDS:
+            assignable = [*KEYWORDS, "Wout"]
+            raise AttributeError(f"{name} cannot be assigned. {checks.suggest(name, assignable)}")
+        elif self._model and name not in _ALWAYS_ASSIGNABLE:
+            raise AttributeError(
+                f"{name} cannot be changed on a trained network, whose readout depends on it. "
+                f"Use esn.copy({name}={checks.show(value)}).train(data)."
+            )
+        else:
+            self._settings = self._settings.changed(**{name: value})
+
+    def __repr__(self) -> str:
+        return summary.of_network(self._settings, self._model)
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.copy()  # what the two share can never change
+
+    def __getstate__(self) -> Any:
+        # The file format keeps trained pickles readable across releases, and free of lambdas.
+        return storage.to_arrays(self._settings, self._model) if self._model else self._settings
+
+    def __setstate__(self, state: Any) -> None:
+        untrained = isinstance(state, Settings)
+        self._settings, self._model = (state, None) if untrained else storage.from_arrays(state)
+
+    @classmethod
+    def _assemble(cls, settings: Settings, model: Model | None) -> Self:
+        network = cls.__new__(cls)
+        network._settings, network._model = settings, model
+        return network
+
+    def _trained(self) -> Model:
+        if self._model is None:
+            raise NotTrainedError("This network is not trained yet. Call train(data) first.")
+        return self._model
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+def _setting(name: str) -> property:
+    def value(network: EchoStateNetwork) -> Any:
+        if network._model and name in _HYPERPARAMETERS:
+            return getattr(network._model.hyper, name)
+        given = getattr(network._settings, "recurrent_initializer" if name == "topology" else name)
+        if given is None:
+            return training.PLAIN_DEFAULTS.get(name)
+        return given
+
+    return property(value)
+
+
+for _name in set(KEYWORDS) - {"N_dim"}:
+    setattr(EchoStateNetwork, _name, _setting(_name))
+
+
+def load(path: str | os.PathLike[str]) -> EchoStateNetwork:
+    """Read a file that `save` wrote. Nothing in it is executed."""
+    return EchoStateNetwork._assemble(*storage.read(path))

@@ -1,0 +1,163 @@
+"""Ridge regression on rows that arrive in blocks, so that they are never all held.
+
+The weights minimise |X w - Y|² + tikh |w|². Each block has the columns [X, Y].
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from echocast import checks, extension
+from echocast.checks import Array
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Ridge(ABC):
+    """Takes blocks with `add`; then `solve` serves any number of penalties."""
+
+    solver: str
+
+    def __init__(self, rows: int, features: int, targets: int, threads: int) -> None:
+        self.rows, self.features, self.width = rows, features, features + targets
+        self.threads = threads
+        self.block_rows = min(rows, 2048 if self.width < 1024 else 1024)
+
+    @abstractmethod
+    def add(self, block: Array) -> None:
+        """Take in a C-contiguous float64 block, which may be overwritten."""
+
+    @abstractmethod
+    def solve(self, tikh: float) -> Array:
+        """The (features, targets) weights."""
+
+    def _allocate(self, *shape: int) -> Array:
+        checks.fits_in_memory(
+            f"Fitting {self.features:,} features to {self.rows:,} rows",
+            2 * 8 * np.prod(shape, dtype=float),  # solving works on a copy
+            "Use a smaller N_units, or fewer lags.",
+        )
+        return np.zeros(shape)
+
+    def _accumulators(self, widest_shared: int) -> Array:
+        """Small squares cannot keep several threads busy, so each gets its share of the rows.
+
+        The count must not depend on the threads, or the rounding would too.
+        """
+        worthwhile = self.width <= widest_shared and self.rows >= 16 * self.width
+        return self._allocate(4 if worthwhile else 1, self.width, self.width)
+
+
+def ridge_for(rows: int, features: int, targets: int, smallest_tikh: float, threads: int) -> Ridge:
+    """The fastest solver that is accurate for every penalty from `smallest_tikh` up."""
+    # Features are of order 1, so rounding moves XᵀX by about eps * rows * features.
+    squaring_is_safe = smallest_tikh >= 1e3 * _EPSILON * rows * features
+    if rows < (features if squaring_is_safe else features / 4):
+        solver: type[Ridge] = DualRidge if squaring_is_safe else SvdRidge
+    else:
+        solver = GramRidge if squaring_is_safe else QrRidge
+    return solver(rows, features, targets, threads)
+
+
+class GramRidge(Ridge):
+    """Sums the normal equations, which squares the condition number."""
+
+    solver = "Gram"
+
+    def __init__(self, rows: int, features: int, targets: int, threads: int) -> None:
+        super().__init__(rows, features, targets, threads)
+        self._sums = self._accumulators(widest_shared=600)
+
+    def add(self, block: Array) -> None:
+        extension.kernels.add_to_gram(self._sums, block, self.threads)
+
+    def solve(self, tikh: float) -> Array:
+        if len(self._sums) > 1:
+            self._sums = self._sums.sum(axis=0, keepdims=True)
+        return _solve_normal_equations(self._sums[0].copy(), self.features, tikh, self.threads)
+
+
+class QrRidge(Ridge):
+    """Updates the triangular factor of [X, Y]: about three times the work, at full accuracy."""
+
+    solver = "QR"
+
+    def __init__(self, rows: int, features: int, targets: int, threads: int) -> None:
+        super().__init__(rows, features, targets, threads)
+        self._factors = self._accumulators(widest_shared=1200)
+
+    def add(self, block: Array) -> None:
+        extension.kernels.add_to_triangle(self._factors, block, False, self.threads)
+
+    def solve(self, tikh: float) -> Array:
+        kernels, features = extension.kernels, self.features
+        while half := len(self._factors) // 2:
+            others = self._factors[half:].reshape(-1, self.width)
+            self._factors = self._factors[:half]
+            kernels.add_to_triangle(self._factors, others, True, self.threads)
+        if _is_rounding_noise(tikh, self.rows, features):
+            return _solve_by_svd(self._factors[0, :features], features, tikh, self.rows)
+        factor = self._factors.copy()
+        penalty_rows = np.eye(features, self.width)
+        penalty_rows *= np.sqrt(tikh)
+        kernels.add_to_triangle(factor, penalty_rows, True, self.threads)
+        kernels.back_substitute(factor[0], features, self.threads)
+        return factor[0, :features, features:].copy()
+
+
+class SvdRidge(Ridge):
+    """Keeps the rows, for when they take less room than a square of the features."""
+
+    solver = "SVD"
+
+    def __init__(self, rows: int, features: int, targets: int, threads: int) -> None:
+        super().__init__(rows, features, targets, threads)
+        self._kept, self._filled = self._allocate(rows, self.width), 0
+
+    def add(self, block: Array) -> None:
+        self._kept[self._filled : self._filled + len(block)] = block
+        self._filled += len(block)
+
+    def solve(self, tikh: float) -> Array:
+        return _solve_by_svd(self._kept, self.features, tikh, self.rows)
+
+
+class DualRidge(SvdRidge):
+    """w = Xᵀ (X Xᵀ + tikh)⁻¹ Y, the smaller system when there are fewer rows than features."""
+
+    solver = "dual Gram"
+    _gram: Array | None = None
+
+    def solve(self, tikh: float) -> Array:
+        rows, X, Y = self.rows, self._kept[:, : self.features], self._kept[:, self.features :]
+        if self._gram is None:
+            size = rows + Y.shape[1]
+            transposed, gram = np.zeros((self.features, size)), np.zeros((size, size))
+            transposed[:, :rows] = X.T
+            for first in range(0, self.features, 1024):
+                extension.kernels.add_to_gram(gram[None], transposed[first:][:1024], self.threads)
+            gram[:rows, rows:] = Y
+            self._gram = gram
+        dual = _solve_normal_equations(self._gram.copy(), rows, tikh, self.threads)
+        return np.asarray(np.einsum("rf,rt->tf", X, dual).T)
+
+
+def _solve_normal_equations(gram: Array, unknowns: int, tikh: float, threads: int) -> Array:
+    gram[np.diag_indices(unknowns)] += tikh
+    extension.kernels.factor_gram(gram, unknowns, threads)
+    extension.kernels.back_substitute(gram, unknowns, threads)
+    return gram[:unknowns, unknowns:].copy()
+
+
+def _is_rounding_noise(tikh: float, rows: int, features: int) -> bool:
+    return tikh < 0.1 * _EPSILON**2 * rows * features
+
+
+def _solve_by_svd(table: Array, features: int, tikh: float, rows: int) -> Array:
+    left, singular, right = np.linalg.svd(table[:, :features], full_matrices=False)
+    if _is_rounding_noise(tikh, rows, features):
+        # With no penalty to damp them, the directions that are only rounding must go.
+        rank = np.count_nonzero(singular > _EPSILON * max(rows, features) * singular[0])
+        left, singular, right = left[:, :rank], singular[:rank], right[:rank]
+    gains = singular / (singular**2 + tikh)
+    return np.asarray(right.T @ (gains[:, None] * (left.T @ table[:, features:])))

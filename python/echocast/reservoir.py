@@ -1,0 +1,145 @@
+"""A reservoir on its own: inputs in, states out."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from echocast import checks, extension, rules
+from echocast.checks import Array
+from echocast.compiled import Compiled, compile_network, stored_for_speed
+from echocast.seeds import Stream
+from echocast.series import equally_long, read_series
+from echocast.weights.initializers import Radius, feedback_from, recurrent_from
+from echocast.weights.matrices import read_only
+
+
+class Reservoir(Compiled):
+    """r[n+1] = (1 − leak_rate) r[n] + leak_rate tanh(W r[n] + Win u[n] + bias).
+
+    Args:
+        N_units: The number of units.
+        feedback_size: The number of input columns.
+        spectral_radius: What W is scaled to. "auto" is 0.9 unless the builder owns its scale;
+            None keeps W as built.
+        leak_rate: In (0, 1]; 1 is the plain tanh update.
+        bias_scaling: Each unit's bias is uniform within ± this.
+        seed: Fixes W, Win and the bias; None draws them afresh.
+        dtype: "float64" or "float32".
+        recurrent_initializer: The family of W, or a matrix. `topology` is a synonym.
+        feedback_initializer: The family of Win, or a matrix.
+        sparse: None picks the fastest kernel; True forces the sparse one, False the dense one.
+        n_threads: The most threads to use; None is one for each core.
+
+    It keeps no state between calls, so threads can share it.
+    """
+
+    def __init__(
+        self,
+        N_units: int,
+        feedback_size: int = 1,
+        *,
+        spectral_radius: Radius = "auto",
+        leak_rate: float = 1.0,
+        bias_scaling: float = 1.0,
+        seed: int | None = None,
+        dtype: DTypeLike = "float64",
+        recurrent_initializer: Any = None,
+        topology: Any = None,
+        feedback_initializer: Any = None,
+        sparse: bool | None = None,
+        n_threads: int | None = None,
+    ) -> None:
+        n = rules.unit_count("N_units", N_units)
+        inputs = rules.input_count("feedback_size", feedback_size)
+        bias_scaling = rules.non_negative("bias_scaling", bias_scaling)
+        seed = rules.seed("seed", seed)
+        self._leak_rate = rules.fraction("leak_rate", leak_rate)
+        self._dtype = checks.precision("dtype", dtype)
+        self._sparse = rules.optional(checks.flag)("sparse", sparse)
+        self._n_threads = rules.thread_count("n_threads", n_threads)
+        recurrent = recurrent_from(recurrent_initializer, topology)
+        feedback = feedback_from(feedback_initializer)
+
+        self._Win = feedback.build(n, inputs, Stream.FEEDBACK.seed(seed), self._dtype)
+        self._bias = bias_scaling * draw_bias(n, seed)
+        W = recurrent.build(n, spectral_radius, Stream.RECURRENT.seed(seed), self._dtype)
+        self._W = stored_for_speed(W, self._sparse)
+
+    def _compile(self) -> Any:
+        return compile_network(
+            self._W, self._Win, self._bias, self._leak_rate, self._dtype, self._sparse
+        )
+
+    @property
+    def N_units(self) -> int:
+        return len(self._Win)
+
+    @property
+    def feedback_size(self) -> int:
+        return int(self._Win.shape[1])
+
+    @property
+    def leak_rate(self) -> float:
+        return self._leak_rate
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self._dtype)
+
+    @property
+    def W(self) -> Any:
+        """The recurrent matrix as applied: a SciPy CSR array, or an ndarray where it is dense."""
+        return read_only(self._W, self._dtype)
+
+    @property
+    def Win(self) -> Array:
+        """The input matrix, (N_units, feedback_size)."""
+        return np.asarray(read_only(self._Win, self._dtype))
+
+    @property
+    def bias(self) -> Array:
+        return np.asarray(read_only(self._bias, self._dtype))
+
+    def run(self, inputs: ArrayLike, state: ArrayLike | None = None) -> Any:
+        """The state after each row of `inputs`.
+
+        (T, feedback_size) gives (T, N_units), a batch gives (B, T, N_units), and a list of
+        segments a list. To continue a run, pass its last row as `state`; the default is zeros.
+        """
+        series = read_series("inputs", inputs, self.feedback_size, self._dtype)
+        checks.fits_in_memory(
+            f"Keeping {sum(series.lengths):,} states of {self.N_units:,} units",
+            sum(series.lengths) * self.N_units * self.dtype.itemsize,
+            "Run the inputs in pieces, passing each piece's last state as state=.",
+        )
+        first = np.zeros((len(series), self.N_units), self._dtype)
+        if state is not None:
+            shape = first.shape if series.shape.batched else first.shape[1:]
+            first[:] = checks.shaped("state", state, shape, dtype=self._dtype)
+
+        def run_together(members: list[int]) -> Array:
+            rows = series.stack(members)
+            states = np.empty((*rows.shape[:2], self.N_units), self._dtype)
+            threads = self._n_threads or extension.usable_cores()
+            self.kernel.run(
+                first[members], rows.shape[1], exog=rows, states=states, threads=threads
+            )
+            return states
+
+        return series.collect(equally_long(series), run_together, keep_columns=True)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(f"{name} cannot be assigned. Build a new Reservoir instead.")
+        super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        return (
+            f"Reservoir({self.N_units}, feedback_size={self.feedback_size}, "
+            f"leak_rate={self.leak_rate:g}, dtype={self._dtype!r})"
+        )
+
+
+def draw_bias(n: int, seed: int | None) -> Array:
+    return Stream.BIAS.generator(seed).uniform(-1, 1, n)

@@ -1,0 +1,176 @@
+"""Reads time series in the shapes that callers give, and returns results in the same shape."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from echocast import checks
+from echocast.checks import Array
+from echocast.rules import Flag
+
+# Leaves room to rescale, and for a forecast to stray, without overflow.
+_LARGEST_VALUE = {"float64": 1e200, "float32": 1e24}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Which of the axes (series, time, column) the caller's array had."""
+
+    batched: Flag
+    flat: Flag
+
+    def restore(self, values: Array) -> Array:
+        """Drop the axes that the caller did not use from a (series, time, column) array."""
+        return values[slice(None) if self.batched else 0, :, 0 if self.flat else slice(None)]
+
+
+@dataclass(frozen=True)
+class Series:
+    """One or more finite float64 segments, each (time, column)."""
+
+    segments: Array | list[Array]
+    shape: Shape
+
+    def __len__(self) -> int:
+        return len(self.segments)
+
+    @property
+    def columns(self) -> int:
+        return int(self.segments[0].shape[1])
+
+    @property
+    def lengths(self) -> list[int]:
+        if isinstance(self.segments, np.ndarray):
+            return [self.segments.shape[1]] * len(self)
+        return [len(segment) for segment in self.segments]
+
+    def every(self, stride: int, *, keep_last: bool) -> "Series":
+        """Every stride-th row, counted from the last row or from the first."""
+        if stride == 1:
+            return self
+        if isinstance(self.segments, np.ndarray):
+            start = (self.segments.shape[1] - 1) % stride if keep_last else 0
+            return replace(self, segments=self.segments[:, start::stride])
+        starts = [(length - 1) % stride if keep_last else 0 for length in self.lengths]
+        thinned = [rows[start::stride] for rows, start in zip(self.segments, starts, strict=True)]
+        return replace(self, segments=thinned)
+
+    def stack(self, members: Sequence[int]) -> Array:
+        """The given segments, which are equally long, as (series, time, column)."""
+        if isinstance(self.segments, np.ndarray) and len(members) == len(self):
+            return self.segments
+        if len(members) == 1:
+            return np.asarray(self.segments[members[0]])[None]
+        return np.stack([self.segments[member] for member in members])
+
+    def collect(
+        self,
+        groups: Iterable[list[int]],
+        run_together: Callable[[list[int]], Array],
+        keep_columns: bool = False,
+    ) -> Array | list[Array]:
+        """Run each group of segments, and arrange the results as the segments came."""
+        shape = replace(self.shape, flat=False) if keep_columns else self.shape
+        if isinstance(self.segments, np.ndarray):
+            results = [run_together(members) for members in groups]
+            if len(results) == 1:
+                return shape.restore(results[0])
+            raise ValueError("exog has unequal lengths. Give as many rows for each series.")
+        by_member = {
+            member: rows
+            for members in groups
+            for member, rows in zip(members, run_together(members), strict=True)
+        }
+        return [by_member[at][:, 0] if shape.flat else by_member[at] for at in range(len(self))]
+
+
+def equally_long(*series: Series | None) -> Iterator[list[int]]:
+    """Group the segments that can run side by side."""
+    groups: dict[tuple[int, ...], list[int]] = {}
+    lengths = zip(*(each.lengths for each in series if each is not None), strict=True)
+    for member, key in enumerate(lengths):
+        groups.setdefault(key, []).append(member)
+    return iter(groups.values())
+
+
+def read_series(name: str, value: object, columns: int | None, dtype: str = "float64") -> Series:
+    """Accept (T,), (T, D), (L, T, D) or a list of segments, with D = `columns` if that is known."""
+    read = partial(_read_array, columns=columns, limit=_LARGEST_VALUE[dtype])
+    if isinstance(value, list | tuple) and _holds_segments(value, columns):
+        parts = [read(f"{name}[{at}]", part, most_axes=2) for at, part in enumerate(value)]
+        for at, part in enumerate(parts):
+            if part.columns != parts[0].columns:
+                raise ValueError(
+                    f"{name}[{at}] has {part.columns} columns but {name}[0] has "
+                    f"{parts[0].columns}. Give every segment the same columns."
+                )
+        flat = all(part.shape.flat for part in parts)
+        return Series([part.segments[0] for part in parts], Shape(batched=True, flat=flat))
+    return read(name, value, most_axes=3)
+
+
+def read_exog(name: str, value: object, columns: int | None, members: int) -> Series:
+    """Covariates for `members` series; one table serves them all."""
+    exog = read_series(name, value, columns)
+    if not exog.shape.batched:
+        shared = exog.stack([0])
+        if members > 1:
+            exog = replace(exog, segments=np.broadcast_to(shared, (members, *shared.shape[1:])))
+    elif len(exog) != members:
+        raise ValueError(
+            f"{name} holds {len(exog)} series but there are {members}. "
+            "Give one table for each series, or a single (time, column) table for all."
+        )
+    return exog
+
+
+def require_aligned(name: str, exog: Series, series: Series, spare_rows: int = 0) -> None:
+    for at, (rows, wanted) in enumerate(zip(exog.lengths, series.lengths, strict=True)):
+        if not wanted <= rows <= wanted + spare_rows:
+            which = f"series {at}" if series.shape.batched else "the series"
+            raise ValueError(
+                f"{name} has {rows} rows but {which} has {wanted}. "
+                "Give one row of covariates for each row of the series, time first."
+            )
+
+
+def _holds_segments(items: Sequence[Any], columns: int | None) -> bool:
+    """Tell a list of segments from a list of numbers or of rows."""
+    try:
+        first = np.shape(items[0])
+        if len(first) != 1:
+            return len(first) > 1
+        lengths = {len(item) for item in items}
+    except (IndexError, TypeError, ValueError):
+        return False
+    if columns is not None:
+        return columns == 1 and lengths != {1}
+    if len(lengths) > 1:
+        return len(items) < max(lengths) or not isinstance(items[0], list | tuple)
+    return len(items) < first[0] and not isinstance(items[0], list | tuple)
+
+
+def _read_array(
+    name: str, value: object, columns: int | None, limit: float, most_axes: int
+) -> Series:
+    array = checks.real_array(name, value)
+    if not 1 <= array.ndim <= most_axes or array.size == 0:
+        shapes = ", ".join(["(time,)", "(time, column)", "(series, time, column)"][:most_axes])
+        raise ValueError(f"{name} has shape {array.shape}. Give a non-empty array: {shapes}.")
+    shape = Shape(batched=array.ndim == 3, flat=array.ndim == 1)
+    segments = array if shape.batched else array.reshape(1, len(array), -1)
+    if columns is not None and segments.shape[2] != columns:
+        transposed = array.ndim > 1 and segments.shape[1] == columns
+        remedy = transpose_hint(name, shape) if transposed else "Give the same columns throughout."
+        raise ValueError(f"{name} has shape {array.shape}, not (time, {columns}). {remedy}")
+    checks.finite(name, array, limit)
+    return Series(segments, shape)
+
+
+def transpose_hint(name: str, shape: Shape) -> str:
+    if shape.batched:
+        return "Time comes before columns: transpose each series with .T."
+    return f"Time comes first: pass {name}.T."

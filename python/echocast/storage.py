@@ -1,0 +1,171 @@
+"""The saved form of a network: a JSON header and plain arrays. See docs/saving.md."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+import numpy as np
+
+from echocast import archive, checks, rules
+from echocast.archive import put_matrix, take, take_matrix
+from echocast.checks import Array
+from echocast.model import Hyperparameters, Model, Position, Report, Weights
+from echocast.seeds import Stream
+from echocast.series import Shape
+from echocast.settings import Settings
+from echocast.weights.initializers import (
+    FeedbackInitializer,
+    Initializer,
+    RecurrentInitializer,
+    feedback_from,
+    get_recurrent_initializer,
+)
+from echocast.weights.matrices import dense
+from echocast.weights.registry import Builder
+
+FORMAT_VERSION = 1
+
+
+def read(path: str | os.PathLike[str]) -> tuple[Settings, Model | None]:
+    try:
+        return from_arrays(archive.read(path))
+    except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"path must be a file name, got {checks.show(path)}.") from None
+        reason = f"it has no field {error}" if isinstance(error, KeyError) else str(error)
+        raise ValueError(
+            f"Cannot load {path} as an echocast model: {reason.rstrip('.')}. "
+            "If it is damaged or truncated, restore it from a copy."
+        ) from error
+
+
+def to_arrays(settings: Settings, model: Model | None) -> dict[str, Array]:
+    plain = {field.name: getattr(settings, field.name) for field in fields(settings)}
+    header: dict[str, Any] = {"kind": "EchoStateNetwork", "settings": plain}
+    arrays = _describe_initializers(plain, settings, model)
+    if model:
+        weights, end = model.weights, model.end
+        header |= {
+            "hyperparameters": asdict(model.hyper),
+            "report": model.report and asdict(model.report),
+        }
+        arrays |= put_matrix("W", weights.W)
+        arrays |= {"Win": weights.Win, "Wout": model.Wout, "scaling": weights.scaling}
+        if end:
+            header["end_shape"] = asdict(end.shape)
+            arrays |= {"end_states": end.states, "end_rows": end.rows}
+    text = json.dumps(header, allow_nan=False)
+    return {"format_version": np.array(FORMAT_VERSION), "header": np.array(text), **arrays}
+
+
+def from_arrays(arrays: Mapping[str, Array]) -> tuple[Settings, Model | None]:
+    version = rules.count("format_version", archive.entry(arrays, "format_version")[()])
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"it has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade echocast"
+        )
+    header = json.loads(str(archive.entry(arrays, "header")))
+    checks.choice("kind", header["kind"], ["EchoStateNetwork"])
+    plain = dict(header["settings"])
+    recurrent, feedback = plain.pop("recurrent_initializer"), plain.pop("feedback_initializer")
+    settings = Settings().changed(**plain)
+    model = _read_model(arrays, header, settings) if "hyperparameters" in header else None
+    return replace(
+        settings,
+        recurrent_initializer=_read_recurrent(recurrent, arrays, settings, model),
+        feedback_initializer=_read_feedback(feedback, arrays, settings, model),
+    ), model
+
+
+def _read_model(arrays: Mapping[str, Array], header: Any, settings: Settings) -> Model:
+    n, scaling = settings.N_units, take(arrays, "scaling", 2, None)
+    Wout = take(arrays, "Wout", None, settings.N_dim)
+    columns = checks.integer("The number of columns", Wout.shape[1], 1, scaling.shape[1])
+    if not (scaling[1] > 0).all():
+        raise ValueError("scaling holds a scale that is not positive")
+    inputs = (len(settings.lags) - 1) * columns + scaling.shape[1]
+    W, Win = take_matrix(arrays, "W", (n, n)), take(arrays, "Win", n, inputs + 1)
+    weights = Weights(
+        W,
+        Win,
+        settings.lags,
+        columns,
+        scaling,
+        settings.readout_input,
+        settings.dtype,
+        settings.sparse,
+    )
+    checks.shaped("Wout", Wout, (weights.features, columns))
+    end = None
+    if "end_shape" in header:
+        states = checks.shaped(
+            "end_states", archive.entry(arrays, "end_states"), (None, n), settings.dtype
+        )
+        rows = take(arrays, "end_rows", len(states), max(settings.lags), columns)
+        shape = Shape(**rules.checked(Shape, dict(header["end_shape"])))
+        if (len(states) > 1 and not shape.batched) or (columns > 1 and shape.flat):
+            raise ValueError(f"end_shape {shape} does not match end_rows {rows.shape}")
+        end = Position(states.astype(settings.dtype), rows, shape)
+    hyper = Hyperparameters(**rules.checked(Hyperparameters, dict(header["hyperparameters"])))
+    report = header["report"] and Report(**rules.checked(Report, dict(header["report"])))
+    model = Model(weights, hyper, Wout, end, report or None)
+    model.kernel  # noqa: B018 (weights that cannot run are refused now, not at the first forecast)
+    return model
+
+
+def _describe_initializers(
+    plain: dict[str, Any], settings: Settings, model: Model | None
+) -> dict[str, Array]:
+    """Put each initializer in `plain` by name. Code cannot be saved, so its result is instead."""
+    recurrent, feedback = settings.recurrent_initializer, settings.feedback_initializer
+    arrays: dict[str, Array] = {}
+    plain["recurrent_initializer"] = described = _by_name(recurrent)
+    described["rescale"] = recurrent.rescale if "name" in described else recurrent.rescales
+    if "name" not in described and not model:
+        seed = Stream.RECURRENT.seed(settings.seed)
+        radius = 1.0 if recurrent.rescales else None
+        arrays |= put_matrix("W", recurrent.build(settings.N_units, radius, seed, settings.dtype))
+    plain["feedback_initializer"] = _by_name(feedback)
+    if not plain["feedback_initializer"] and not model:
+        if isinstance(feedback.source, Builder):
+            raise ValueError(
+                f"feedback_initializer={feedback!r} is code, which a file cannot hold, and its "
+                "matrix depends on the data. Train the network first, or pickle it."
+            )
+        arrays["Win"] = dense(feedback.source)
+    return arrays
+
+
+def _by_name(initializer: Initializer) -> dict[str, Any]:
+    if not (isinstance(initializer.source, Builder) and initializer.source.built_in):
+        return {}
+    try:
+        options = json.dumps(initializer.options, allow_nan=False, default=lambda v: v.tolist())
+    except (AttributeError, ValueError):  # a generator, complex numbers
+        return {}
+    return {"name": initializer.name, "options": json.loads(options)}
+
+
+def _read_recurrent(
+    described: Any, arrays: Mapping[str, Array], settings: Settings, model: Model | None
+) -> RecurrentInitializer:
+    if "name" in described:
+        name = str(described["name"])
+        return get_recurrent_initializer(name, described["rescale"], **described["options"])
+    W = model.weights.W if model else take_matrix(arrays, "W", (settings.N_units,) * 2)
+    return RecurrentInitializer(
+        W, rescale=checks.flag("rescale", described["rescale"]), known_radius=1
+    )
+
+
+def _read_feedback(
+    described: Any, arrays: Mapping[str, Array], settings: Settings, model: Model | None
+) -> FeedbackInitializer:
+    if "name" in described:
+        return feedback_from((str(described["name"]), described["options"]))
+    return FeedbackInitializer(
+        model.weights.Win[:, :-1] if model else take(arrays, "Win", None, None)
+    )

@@ -1,0 +1,195 @@
+"""Turns what a caller gives as an initializer into a matrix, under the scaling policy."""
+
+import functools
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+from echocast import checks, rules
+from echocast.checks import Array
+from echocast.weights.matrices import Matrix, as_matrix, dense, is_graph
+from echocast.weights.radius import spectral_radius as measure_radius
+from echocast.weights.registry import FEEDBACK, RECURRENT, Builder, Registry
+
+Radius = float | Literal["auto"] | None
+
+_AUTO_RADIUS = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Initializer:
+    """A builder with its options, or a matrix that is already built."""
+
+    source: "Builder | Matrix"
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, spec: Any, registry: Registry) -> Self:
+        if isinstance(spec, cls):
+            return spec
+        source, options = spec, {}
+        if isinstance(spec, tuple | list) and spec and _names_builder(spec[0]):
+            if len(spec) != 2 or not isinstance(spec[1], Mapping):
+                raise TypeError(
+                    f"{registry.argument} must be a pair (name, {{parameter: value}}), "
+                    f"got {checks.show(spec)}."
+                )
+            source, options = spec[0], dict(spec[1])
+        if not _names_builder(source):
+            return cls(as_matrix(registry.argument, source))
+        builder = registry.find(source) if isinstance(source, str) else _wrap(source, registry)
+        if "rescale" in options:
+            raise TypeError(
+                f"rescale is not a parameter of {builder.name}. Pass "
+                f"get_recurrent_initializer({builder.name!r}, rescale=...) as the initializer."
+            )
+        if builder.built_in:
+            checks.known_keywords(builder.name, options, [*builder.defaults, "seed", "dtype"])
+        return cls(builder, options)
+
+    @property
+    def name(self) -> str:
+        return self.source.name if isinstance(self.source, Builder) else "matrix"
+
+    def _build(
+        self, registry: Registry, shape: tuple[int, int], seed: int | None, dtype: str
+    ) -> Matrix:
+        builder = self.source
+        if not isinstance(builder, Builder):
+            return as_matrix(registry.argument, builder, shape)
+        accepted = {"seed"} if builder.built_in else _accepted_keywords(builder.function)
+        offered = {
+            key: value for key, value in [("seed", seed), ("dtype", dtype)] if key in accepted
+        }
+        options = {**offered, **builder.defaults, **self.options}
+        if "seed" in offered and options["seed"] is None:
+            options["seed"] = seed
+        built = builder.function(*shape[: registry.axes], **options)
+        return as_matrix(f"The result of {registry.argument} {builder.name}", built, shape)
+
+    def __repr__(self) -> str:
+        return repr((self.name, self.options) if self.options else self.name)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RecurrentInitializer(Initializer):
+    """Builds W. `rescale` overrides whether a spectral radius is imposed on it."""
+
+    rescale: bool | None = None
+    known_radius: float | None = None
+
+    @property
+    def rescales(self) -> bool:
+        prescaled = isinstance(self.source, Builder) and self.source.prescaled
+        return not prescaled if self.rescale is None else self.rescale
+
+    def build(
+        self, n: int, spectral_radius: Radius, seed: int | None = None, dtype: str = "float64"
+    ) -> Matrix:
+        """W in float64, scaled as the policy says."""
+        target = check_radius("spectral_radius", spectral_radius)
+        W = self._build(RECURRENT, (n, n), seed, dtype)
+        if target is None or not self.rescales:
+            if target not in (None, "auto"):
+                self.warn_if_ignoring(f"spectral_radius={target}")
+            return W
+        target = _AUTO_RADIUS if target == "auto" else target
+        radius = self._radius(W)
+        if radius > 0:
+            return W * (target / radius)
+        if target > 0:
+            checks.warn(
+                f"W ({self.name}, {n} units) has spectral radius 0, so it cannot be scaled to "
+                f"{target:g} and is kept as built. To scale it, give it more links or a cycle.",
+                RuntimeWarning,
+            )
+        return W
+
+    def warn_if_ignoring(self, setting: str) -> None:
+        if self.rescale is None and not self.rescales:
+            checks.warn(
+                f"{setting} is ignored, because {self.name} is prescaled: it owns its scale. To "
+                f"impose it, pass get_recurrent_initializer({self.name!r}, rescale=True)."
+            )
+
+    def _radius(self, W: Matrix) -> float:
+        radius = self.known_radius
+        if isinstance(self.source, Builder) and self.source.radius:
+            parameters = {key: self.options.get(key, v) for key, v in self.source.defaults.items()}
+            radius = self.source.radius(n=W.shape[0], **parameters)
+        return measure_radius(W) if radius is None else float(radius)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FeedbackInitializer(Initializer):
+    """Builds Win, without its bias column."""
+
+    def build(self, n: int, inputs: int, seed: int | None = None, dtype: str = "float64") -> Array:
+        checks.fits_in_memory(
+            f"Win for {n:,} units and {inputs:,} inputs", 32 * n * inputs, "Use fewer of either."
+        )
+        Win = dense(self._build(FEEDBACK, (n, inputs), seed, dtype))
+        if self.name != "zeros" and not (reached := Win.any(axis=0)).all():
+            raise ValueError(
+                f"feedback_initializer {self.name} leaves column {reached.argmin()} of Win empty, "
+                "so that input would reach no unit. Give every column a non-zero weight."
+            )
+        return Win
+
+
+def get_recurrent_initializer(
+    name: Any, rescale: bool | None = None, **parameters: Any
+) -> RecurrentInitializer:
+    """The named builder with its parameters and, optionally, a `seed` of its own.
+
+    `rescale=True` imposes the spectral radius even on a prescaled builder; False never does.
+    """
+    initializer = RecurrentInitializer.parse((name, parameters) if parameters else name, RECURRENT)
+    return replace(initializer, rescale=rules.optional(checks.flag)("rescale", rescale))
+
+
+def recurrent_from(spec: Any, topology: Any = None) -> RecurrentInitializer:
+    if spec is not None and topology is not None:
+        raise ValueError("recurrent_initializer and topology are synonyms. Give only one of them.")
+    spec = topology if spec is None else spec
+    if spec is None:
+        return get_recurrent_initializer("signed_permutation", rescale=True)
+    return RecurrentInitializer.parse(spec, RECURRENT)
+
+
+def feedback_from(spec: Any) -> FeedbackInitializer:
+    return FeedbackInitializer.parse("uniform" if spec is None else spec, FEEDBACK)
+
+
+def check_radius(name: str, value: Any) -> Radius:
+    if isinstance(value, str):
+        checks.choice(name, value, ["auto"])
+        return "auto"
+    return None if value is None else rules.non_negative(name, value)
+
+
+def _names_builder(value: object) -> bool:
+    return isinstance(value, str) or (callable(value) and not is_graph(value))
+
+
+def _wrap(function: Any, registry: Registry) -> Builder:
+    """A registered function keeps what is known about it."""
+    for builder in registry.builders.values():
+        if builder.function is function:
+            return builder
+    return Builder(getattr(function, "__name__", type(function).__name__), function)
+
+
+def _accepted_keywords(function: Any) -> set[str]:
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # some compiled functions have no signature
+        return set()
+    accepted = {
+        key for key, parameter in parameters.items() if parameter.kind != parameter.POSITIONAL_ONLY
+    }
+    if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
+        accepted.add("seed")
+    # What the caller has already bound wins.
+    return accepted - set(function.keywords if isinstance(function, functools.partial) else ())

@@ -1,0 +1,99 @@
+"""The two ways a weight matrix is held, and how anything matrix-like becomes one of them."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from echocast import checks
+from echocast.checks import Array
+
+Matrix: TypeAlias = "Array | sparse.csr_array[Any]"
+
+
+def is_graph(value: object) -> bool:
+    networkx = sys.modules.get("networkx")  # a graph cannot exist before that import
+    return networkx is not None and isinstance(value, networkx.Graph)
+
+
+def as_matrix(name: str, value: Any, shape: tuple[int, int] | None = None) -> Matrix:
+    """A checked float64 copy of an array, a SciPy sparse matrix or a networkx graph."""
+    if is_graph(value):
+        value = _adjacency(value)
+    elif hasattr(value, "detach"):  # a PyTorch tensor
+        value = value.detach().cpu().to_dense()
+    if not sparse.issparse(value):
+        value = checks.real_array(name, value)
+    if len(value.shape) != 2 or value.shape != (shape or value.shape):
+        raise ValueError(
+            f"{name} must be a matrix of shape {shape or '(rows, columns)'}, "
+            f"got shape {value.shape}. Make it match the number of units and inputs."
+        )
+    if isinstance(value, np.ndarray):
+        return checks.finite(name, value).copy()
+    matrix = _checked_csr(name, value)
+    if not np.isfinite(matrix.data).all():
+        raise ValueError(f"{name} holds NaN or infinity. Make every weight finite.")
+    return matrix
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def entries(matrix: Matrix) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.data
+
+
+def read_only(matrix: Any, dtype: str) -> Any:
+    """A view to hand out: writing to it raises, where writing to a copy would change nothing."""
+    values = entries(matrix).astype(dtype, copy=False).view()
+    values.flags.writeable = False
+    if isinstance(matrix, np.ndarray):
+        return values
+    return sparse.csr_array((values, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+
+
+def csr_from_parts(name: str, parts: tuple[Array, Array, Array], shape: tuple[int, int]) -> Matrix:
+    """A matrix from untrusted (data, indices, indptr) arrays."""
+    values, indices, row_starts = parts
+    try:
+        if indices.dtype.kind not in "iu" or row_starts.dtype.kind not in "iu":
+            raise ValueError("its indices are not integers")
+        if row_starts.size and row_starts.flat[-1] != values.size:
+            raise ValueError("its last row does not end at its last entry")
+        index_arrays = indices.astype(np.int64), row_starts.astype(np.int64)
+        matrix = sparse.csr_array((checks.real_array(name, values), *index_arrays), shape)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a valid sparse matrix: {error}.") from None
+    return as_matrix(name, matrix)
+
+
+def _checked_csr(name: str, value: Any) -> "sparse.csr_array[Any]":
+    if value.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, got dtype {value.dtype}.")
+    value = value.copy()
+    try:
+        # SciPy's compiled routines trust the indices, and its constructors do not check them all.
+        if hasattr(value, "check_format"):
+            value.check_format(full_check=True)
+            if (np.diff(value.indptr) < 0).any():
+                raise ValueError("indptr must not decrease")
+    except ValueError as error:
+        raise ValueError(f"{name} is not a valid sparse matrix: {error}.") from None
+    matrix = sparse.csr_array(value, dtype=np.float64)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _adjacency(graph: Any) -> Any:
+    """Signal follows the arrow: the edge u -> v is W[v, u], with nodes in sorted order."""
+    try:
+        nodes = sorted(graph)
+    except TypeError:
+        nodes = list(graph)
+    if not nodes:
+        return np.zeros((0, 0))
+    return sys.modules["networkx"].to_scipy_sparse_array(graph, nodes, dtype=float).T
