@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from scipy import sparse
-
 from echocast.weights.radius import spectral_radius
+from scipy import sparse
 
 
 def close(expected):
