@@ -1,0 +1,97 @@
+"""Forecast quality, memory, and agreement with a model taken over."""
+
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import peers
+from echocast import EchoStateNetwork
+from echocast.dynamics import LORENZ63_EXPONENT, lorenz63, valid_time
+from task import series
+
+_MEMORY_SCRIPT = """
+import resource, numpy as np, echocast
+data = np.random.default_rng(0).standard_normal((1_000_000, 3))
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+echocast.EchoStateNetwork(N_units=500, rho=0.5, sigma_in=0.3, tikh={tikh}).train(data)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+"""
+
+
+def clean_lorenz_valid_time(**keywords: object) -> list[float]:
+    """For each of 5 seeds: 50,000 rows, 500 units, and the mean over 50 later starts."""
+    rows = lorenz63(80_000)
+    starts = 50_200 + 500 * np.arange(50)[:, None]
+    history, truth = rows[starts + np.arange(-200, 0)], rows[starts + np.arange(4500)]
+    means = []
+    for seed in range(5):
+        esn = EchoStateNetwork(N_units=500, dt=0.01, seed=seed, **keywords).train(rows[:50_000])
+        forecast = esn.forecast(truth.shape[1], history)
+        means.append(valid_time(forecast, truth, 0.01 * LORENZ63_EXPONENT, 0.3, rows.std(0)).mean())
+    return means
+
+
+def lorenz() -> None:
+    means = clean_lorenz_valid_time(rho=0.05, sigma_in=0.3, tikh=1e-22)
+    print(
+        f"\nClean Lorenz 63, tikh=1e-22: {np.mean(means):.1f} Lyapunov times (target 22); "
+        f"by seed {np.round(means, 1)}"
+    )
+
+
+def memory() -> None:
+    for tikh in (1.0, 1e-22):
+        # The shell in between keeps the new process from inheriting this one's peak.
+        command = ["sh", "-c", '"$@"; exit $?', "-", sys.executable, "-c"]
+        growth = int(subprocess.check_output([*command, _MEMORY_SCRIPT.format(tikh=tikh)]))
+        megabytes = growth * (1 if sys.platform == "darwin" else 1024) / 1e6
+        print(f"\n1,000,000 rows, 500 units, tikh={tikh:g}: {megabytes:.0f} MB (target under 200)")
+
+
+def takeover() -> None:
+    if not importlib.util.find_spec("echostatenetwork"):
+        print("\ntakeover needs echostatenetwork.")
+        return
+    worst = 0.0
+    for keywords in [
+        {},
+        {"Win_type": "dense", "readout_input": True, "leak_rate": 0.4},
+        {"Win_type": "sparse_dense_bias", "norm_method": "std", "bias_out": np.array([0.3])},
+    ]:
+        theirs = peers.Echostatenetwork().trained(200, 3, **keywords)
+        ours = EchoStateNetwork.from_arrays(theirs.to_arrays()).forecast(100, series()[:200])
+        state = np.zeros((200, 1))
+        for row in series()[:200]:
+            prediction, state = theirs.step(row[:, None], state)
+        for row in ours:
+            worst = max(worst, np.abs(row - prediction[:, 0]).max())
+            prediction, state = theirs.step(theirs.outputs_to_inputs(prediction), state)
+    print(f"\nTaken over from echostatenetwork: {worst:.1e} apart in 100 steps (target 1e-8)")
+
+
+def electricity(folder: Path | None) -> None:
+    """Each week of the last year. The network is trained, and its settings were chosen, before it."""
+    if folder is None or not importlib.util.find_spec("pandas"):
+        print("\nelectricity needs pandas, and --data, a folder with vic_electricity.csv.")
+        return
+    import pandas as pd
+
+    table = pd.read_csv(folder / "vic_electricity.csv")
+    demand, temperature = table["Demand"].to_numpy(), table["Temperature"].to_numpy()
+    day, week = 48, 336
+    starts = len(demand) - week * np.arange(52, 0, -1)[:, None]
+    past, future = starts + np.arange(-4 * week, 0), starts + np.arange(week)
+    lags = [day, week, 2 * week]
+    esn = EchoStateNetwork(N_units=300, lags=lags, rho=0.9, leak_rate=0.3, tikh=10.0)
+    esn.train(demand[: starts.min()], exog=temperature[: starts.min()])
+    forecast = esn.forecast(
+        week, demand[past, None], temperature[future, None], temperature[past, None]
+    )
+    ours, last_week = (
+        np.abs(guess - demand[future]).mean() for guess in (forecast[..., 0], demand[future - week])
+    )
+    print(
+        f"\nVictoria's demand a week ahead: MAE {ours:.0f} MW; last week's values {last_week:.0f}"
+    )

@@ -1,0 +1,58 @@
+"""Runs the benchmarks against whichever peers are installed. It installs nothing."""
+
+import argparse
+import importlib.metadata
+import os
+import platform
+import re
+import warnings
+from pathlib import Path
+
+# These pin old BLAS kernels, which would slow the peers down.
+for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    os.environ.pop(variable, None)
+
+
+def cpu_name() -> str:
+    info = Path("/proc/cpuinfo")
+    text = info.read_text() if info.exists() else ""
+    found = dict(re.findall(r"^(model name|cpu family|model)\s*: (.+)$", text, re.MULTILINE))
+    if len(found) < 3:
+        return platform.processor() or platform.machine()
+    return f"{found['model name']} (family {found['cpu family']}, model {found['model']})"
+
+
+def main() -> None:
+    import echocast
+    import peers
+    import quality
+    import speed
+
+    benchmarks = {
+        "closed_loop": speed.closed_loop,
+        "float32": speed.float32,
+        "dense": speed.dense,
+        "train": speed.train_and_predict,
+        "step": speed.step,
+        "lorenz": quality.lorenz,
+        "memory": quality.memory,
+        "takeover": quality.takeover,
+        "electricity": lambda: quality.electricity(arguments.data),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(benchmarks)}")
+    parser.add_argument("--data", type=Path, help="a folder with vic_electricity.csv")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(benchmarks):
+        parser.error(f"unknown benchmarks {sorted(unknown)}; choose from {', '.join(benchmarks)}")
+
+    versions = [f"{p.name} {importlib.metadata.version(p.module)}" for p in peers.present()]
+    print(f"{cpu_name()}; {echocast.build_info()}")
+    print(f"Peers: {', '.join(versions) or 'none; install the bench group'}")
+    warnings.filterwarnings("ignore", module="resdag|torch|reservoirpy|skopt")
+    for name in arguments.names or benchmarks:
+        benchmarks[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""echocast's public API beside every peer that is installed."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import peers
+from echocast import EchoStateNetwork
+from echocast.weights import get_recurrent_initializer
+from task import RHO, SIGMA_IN, TIKH, Weights, series
+from timing import Table, Timed, sized
+
+MICROSECONDS, MILLISECONDS = 1e-6, 1e-3
+
+
+def network(units: int, **keywords: Any) -> EchoStateNetwork:
+    given = {"rho": RHO, "sigma_in": SIGMA_IN, "tikh": TIKH, **keywords}
+    return EchoStateNetwork(N_units=units, **given)
+
+
+def _table(title: str, unit: float, target: float | None) -> Table:
+    return Table(title, unit, [peer.name for peer in peers.present()], target)
+
+
+def _race_closed_loops(
+    title: str, target: float | None, cases: Iterable[Weights], default_W: bool = False
+) -> None:
+    table = _table(f"{title}, µs per step", MICROSECONDS, target)
+    for weights in cases:
+        same_W = None if default_W else get_recurrent_initializer(weights.W, rescale=False)
+        esn = network(weights.units, dtype=weights.dtype, topology=same_W, readout_input=False)
+        contenders = {"echocast": sized(esn.train(series()[:1000]).forecast)}
+        for peer in peers.present():
+            for variant, run in peer.closed_loop(weights).items():
+                contenders[f"{peer.name}/{variant}"] = sized(run)
+        links = "dense" if weights.dense else f"{weights.links} links"
+        table.add(f"{weights.units:,} units, {links}", contenders)
+
+
+def closed_loop() -> None:
+    cases = (Weights(units, links) for units in (100, 500, 2000, 10_000) for links in (3, 10))
+    _race_closed_loops("Closed loop, random sparse W", 3, cases)
+
+
+def float32() -> None:
+    cases = (Weights(units, links, "float32") for units in (100, 2000) for links in (3, 10))
+    _race_closed_loops("Closed loop, float32", None, cases)
+
+
+def dense() -> None:
+    _race_closed_loops("Closed loop, dense W", None, (Weights(n, n) for n in (100, 500, 2000)))
+
+
+def train_and_predict() -> None:
+    """We use the default W, and each peer its own reservoir of 3 links."""
+    fits: dict[str, dict[str, Timed]] = {}
+    predictions: dict[str, dict[str, Timed]] = {}
+    for units in (100, 500, 2000):
+
+        def ours(units: int, links: int) -> Any:
+            return functools.partial(network(units).train(series()).predict, series())
+
+        trainers = {"echocast": ours} | {peer.name: peer.train for peer in peers.present()}
+        case = f"{units:,} units"
+        fits[case] = {name: (functools.partial(f, units, 3), 1) for name, f in trainers.items()}
+        predictions[case] = {name: (fit(), 1) for name, (fit, _) in fits[case].items()}
+    for title, cases in ("Construct and train on", fits), ("Predict", predictions):
+        table = _table(f"{title} 10,000 rows, ms", MILLISECONDS, 3)
+        for case, contenders in cases.items():
+            table.add(case, contenders)
+
+
+def step() -> None:
+    def calls(model: Any) -> Timed:
+        u, r = series()[:1].T.copy(), np.zeros((100, 1))
+
+        def run(count: int) -> None:
+            for _ in range(count):
+                model.step(u, r)
+
+        return sized(run)
+
+    contenders = {"echocast": calls(network(100).train(series()))}
+    for peer in peers.present():
+        if isinstance(peer, peers.Echostatenetwork):
+            contenders[peer.name] = calls(peer.trained(100, 3))
+    Table("One step() call, µs", MICROSECONDS, ["echostatenetwork"], 6).add("100 units", contenders)
