@@ -17,12 +17,14 @@ execute_process(
   OUTPUT_VARIABLE eigency_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 file(TO_CMAKE_PATH "${eigency_folder}/eigen" eigen_folder)
 
+set(sources network regression builders calibration cpu module)
+list(TRANSFORM sources REPLACE ".+" "cpp/bindings/\\0.cpp")
+
 # One module for each instruction set: Eigen's inline functions differ with the compiler's flags,
 # and in a single binary the linker would keep just one version of each.
 function(add_kernels isa)
   set(module _kernels_${isa})
-  pybind11_add_module(${module} NO_EXTRAS cpp/bindings/builders.cpp cpp/bindings/cpu.cpp
-                      cpp/bindings/module.cpp cpp/bindings/network.cpp cpp/bindings/regression.cpp)
+  pybind11_add_module(${module} NO_EXTRAS ${sources})
   target_include_directories(${module} PRIVATE cpp)
   target_include_directories(${module} SYSTEM PRIVATE "${eigen_folder}")
   target_compile_definitions(

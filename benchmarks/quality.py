@@ -72,7 +72,7 @@ def takeover() -> None:
 
 
 def electricity(folder: Path | None) -> None:
-    """Each week of the last year. The network is trained, and its settings were chosen, before it."""
+    """Each week of the last year, with settings chosen and the network trained before it."""
     if folder is None or not importlib.util.find_spec("pandas"):
         print("\nelectricity needs pandas, and --data, a folder with vic_electricity.csv.")
         return

@@ -24,16 +24,21 @@ def cpu_name() -> str:
 
 def main() -> None:
     import echocast
+    import families
     import peers
     import quality
     import speed
 
     benchmarks = {
         "closed_loop": speed.closed_loop,
+        "default_loop": speed.default_loop,
         "float32": speed.float32,
         "dense": speed.dense,
         "train": speed.train_and_predict,
         "step": speed.step,
+        "families": families.construction,
+        "million": families.million_units,
+        "radius": families.radius,
         "lorenz": quality.lorenz,
         "memory": quality.memory,
         "takeover": quality.takeover,

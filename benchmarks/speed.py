@@ -43,6 +43,12 @@ def closed_loop() -> None:
     _race_closed_loops("Closed loop, random sparse W", 3, cases)
 
 
+def default_loop() -> None:
+    """We use the default W, and each peer its own reservoir of 3 links."""
+    cases = (Weights(units, 3) for units in (100, 500, 2000, 10_000))
+    _race_closed_loops("Closed loop, our default W", 6, cases, default_W=True)
+
+
 def float32() -> None:
     cases = (Weights(units, links, "float32") for units in (100, 2000) for links in (3, 10))
     _race_closed_loops("Closed loop, float32", None, cases)

@@ -8,8 +8,6 @@ Call = Callable[[], object]
 # A call, and how many units of work (steps, fits) it does.
 Timed = tuple[Call, int]
 
-_ROUNDS = 5
-
 
 def seconds(call: Call) -> float:
     began = time.perf_counter()
@@ -29,13 +27,13 @@ def sized(run: Callable[[int], object], aim: float = 0.06) -> Timed:
         steps = int(steps * min(aim / took, 100))
 
 
-def race(contenders: Mapping[str, Timed]) -> dict[str, float]:
+def race(contenders: Mapping[str, Timed], rounds: int = 5) -> dict[str, float]:
     """The best time of each for one unit of work, over rounds that take turns."""
     best = {name: seconds(call) for name, (call, _) in contenders.items()}
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         for name, (call, _) in contenders.items():
-            if best[name] > max(3 * sorted(best.values())[:2][-1], 0.5):
-                continue  # slow, and too far behind for noise to matter
+            if best[name] > max(2 * sorted(best.values())[:2][-1], 0.5) or best[name] > 5:
+                continue  # too slow for noise to matter
             time.sleep(0.12)  # lets the spinning threads of the one before go to sleep
             repeats = 1 + min(int(0.03 / best[name]), 20)
             best[name] = min(best[name], *(seconds(call) for _ in range(repeats)))

@@ -22,6 +22,10 @@ def dense(matrix):
     return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, float)
 
 
+def spectral_radius(matrix):
+    return np.abs(np.linalg.eigvals(dense(matrix))).max()
+
+
 def reference_states(W, Win, bias, leak_rate, inputs):
     state, states = np.zeros(len(bias)), []
     for row in inputs:

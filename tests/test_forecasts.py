@@ -167,3 +167,14 @@ def test_open_loop_overflow_is_reported():
         esn.predict(waves() * 1e190)
     with pytest.raises(DivergenceError):
         esn.step(np.full((2, 1), 1e190), np.zeros((60, 1)))
+
+
+def test_future_covariates_come_at_the_rate_of_the_data(rng):
+    x = rng.normal(size=2008)
+    esn = network(upsample=2, tikh=1e-8).train(2 * x[:2000], exog=x[:2000])
+    assert_allclose(esn.forecast(4, exog=x[2000:]), 2 * x[2001::2], atol=1e-3)
+
+
+def test_a_step_that_diverges_is_reported():
+    with pytest.raises(DivergenceError, match="member 1"):
+        network().train(waves()).step(np.array([[10, 1e20]] * 2), np.zeros((60, 2)))

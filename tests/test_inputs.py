@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from echocast import EchoStateNetwork, NotTrainedError
+from echocast import EchoStateNetwork, NotTrainedError, load
 from numpy.testing import assert_array_equal
 from support import network, waves
 
@@ -177,3 +177,19 @@ def test_an_untrained_network_says_so():
     for call in lambda m: m.forecast(1), lambda m: m.predict(COUNTS), lambda m: m.Wout:
         with pytest.raises(NotTrainedError, match=r"train\(data\)"):
             call(network())
+
+
+def test_tables_are_read_by_column_name(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    table = pandas.DataFrame(np.c_[COUNTS, waves(300, phase=3)], columns=["x", "y", "p", "q"])
+    network().train(table[["x", "y"]], table[["p", "q"]]).save(tmp_path / "model.npz")
+    esn, shuffled = load(tmp_path / "model.npz"), table[["q", "y", "p", "x"]]
+    expected = esn.forecast(5, exog=table[["p", "q"]].to_numpy())
+    assert_array_equal(esn.forecast(5, shuffled, shuffled, shuffled), expected)
+    with pytest.raises(ValueError, match="NaN at row 0, column 1"):
+        network().train(pandas.DataFrame({"x": [1.0], "y": [None]}, dtype="Float64"))
+
+
+def test_float32_says_when_it_cannot_show_the_signal():
+    with pytest.warns(UserWarning, match="Centre and scale"):
+        network(dtype="float32").train(1e8 + waves())

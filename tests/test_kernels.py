@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from echocast import Reservoir
+from echocast.weights import get_recurrent_initializer, householder_orthogonal_matrix
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,6 +12,7 @@ from support import dense, network, reference_run, reference_states, waves
 
 TOLERANCE = {"float64": 1e-12, "float32": 2e-5}
 DTYPES = list(TOLERANCE)
+REFLECTIONS = get_recurrent_initializer("householder_orthogonal", rescale=True, reflectors=3)
 
 pytestmark = pytest.mark.usefixtures("kernels")
 
@@ -28,7 +30,7 @@ def check_reservoir(W, dtype="float64", members=1, inputs=3, **keywords):
         expected = reference_states(W, reservoir.Win, reservoir.bias, reservoir.leak_rate, rows)
         assert states.dtype == dtype
         assert_allclose(states, expected, rtol=0, atol=TOLERANCE[dtype])
-    return reservoir.kernel.recurrence
+    return reservoir.recurrence
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -45,6 +47,13 @@ def test_recurrences_at_awkward_sizes(n, stored_sparse, name, dtype, rng):
 def test_a_permutation_runs_as_a_shift(n, dtype, rng):
     W = np.eye(n)[rng.permutation(n)] * rng.uniform(-1, 1, n)
     assert check_reservoir(W, dtype) == check_reservoir(W, dtype, members=35) == "shift"
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("n", "reflectors"), [(5, 1), (41, 3), (127, 17), (517, 64)])
+def test_a_few_reflections_run_as_factors(n, reflectors, dtype):
+    W = householder_orthogonal_matrix(n, 0.8, reflectors, seed=0)
+    assert check_reservoir(W, dtype) == check_reservoir(W, dtype, members=35) == "low rank"
 
 
 def test_more_units_than_16_bit_indices_reach(rng):
@@ -112,7 +121,7 @@ def test_open_and_closed_loop(
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
-    "topology", [None, ("erdos_renyi", {"p": 0.03}), ("erdos_renyi", {"p": 0.5})]
+    "topology", [None, REFLECTIONS, ("erdos_renyi", {"p": 0.03}), ("erdos_renyi", {"p": 0.5})]
 )
 def test_a_member_is_bit_identical_alone_and_in_any_batch(topology, dtype, lorenz):
     esn = network(N_units=203, topology=topology, dtype=dtype, lags=[1, 3], readout_input=False)
@@ -123,7 +132,7 @@ def test_a_member_is_bit_identical_alone_and_in_any_batch(topology, dtype, loren
         assert_array_equal(esn.forecast(200, histories[:members]), alone[:members])
 
 
-@pytest.mark.parametrize("topology", [None, ("erdos_renyi", {"p": 0.002})])
+@pytest.mark.parametrize("topology", [None, REFLECTIONS, ("erdos_renyi", {"p": 0.002})])
 @pytest.mark.parametrize("tikh", [1e-2, 1e-12])
 def test_threads_change_no_bit(topology, tikh, lorenz):
     results = []

@@ -7,11 +7,7 @@ import pytest
 from echocast import Reservoir
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from support import dense
-
-
-def radius(matrix):
-    return np.abs(np.linalg.eigvals(dense(matrix))).max()
+from support import dense, spectral_radius
 
 
 def test_default_is_a_signed_permutation_of_radius_09():
@@ -28,7 +24,7 @@ def test_own_matrices_are_scaled_and_left_alone(as_given, rng):
     given = as_given(original)
     W = Reservoir(40, topology=given, spectral_radius=0.7).W
     assert isinstance(W, np.ndarray)
-    assert_allclose(W, original * 0.7 / radius(original))
+    assert_allclose(W, original * 0.7 / spectral_radius(original))
     assert_array_equal(dense(given), original)
 
 
@@ -37,7 +33,7 @@ def test_tiny_sparse_reservoirs_get_the_radius_or_a_warning(n):
     for seed in range(200):
         with warnings.catch_warnings(record=True, action="always") as warned:
             W = Reservoir(n, topology=("erdos_renyi", {"p": 0.02}), seed=seed).W
-        assert radius(W) == pytest.approx(0 if warned else 0.9, abs=1e-6)
+        assert spectral_radius(W) == pytest.approx(0 if warned else 0.9, abs=1e-6)
         assert all("spectral radius 0" in str(warning.message) for warning in warned)
 
 

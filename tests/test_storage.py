@@ -54,9 +54,10 @@ def test_an_untrained_network_trains_alike(keywords, path):
     assert_array_equal(load(path).train(waves()).Wout, esn.train(waves()).Wout)
 
 
-def test_an_untrained_network_pickles():
-    esn = pickle.loads(pickle.dumps(network(**VARIANTS[2])))
-    assert_array_equal(esn.train(waves()).Wout, network(**VARIANTS[2]).train(waves()).Wout)
+@pytest.mark.parametrize("keywords", VARIANTS[:-1])
+def test_an_untrained_network_pickles(keywords):
+    esn = pickle.loads(pickle.dumps(network(**keywords)))
+    assert_array_equal(esn.train(waves()).Wout, network(**keywords).train(waves()).Wout)
 
 
 def test_a_new_process_continues_alike(path):

@@ -5,6 +5,7 @@
 
 namespace echocast {
 void bind_builders(pybind11::module_&);
+void bind_calibration(pybind11::module_&);
 void bind_cpu(pybind11::module_&);
 void bind_network(pybind11::module_&);
 void bind_regression(pybind11::module_&);
@@ -16,5 +17,6 @@ PYBIND11_MODULE(ECHOCAST_MODULE, module) {
   echocast::bind_builders(module);
   echocast::bind_cpu(module);
   echocast::bind_network(module);
+  echocast::bind_calibration(module);
   echocast::bind_regression(module);
 }

@@ -132,7 +132,7 @@ bool all_finite(View<Value, 2> table) {
 // with no lags. Returns None for whatever needs `run`: arrays to convert or refuse, or work for
 // threads.
 template <class Scalar>
-py::object step_once(const Network<Scalar>& network, py::handle u, py::handle r) {
+py::object step_once(const Network<Scalar>& network, py::handle u, py::handle r, double limit) {
   require(network.has_readout(), "predictions need a readout");
   const auto inputs = plain_matrix<double>(u, network.inputs());
   const auto state = plain_matrix<Scalar>(r, network.units);
@@ -148,6 +148,7 @@ py::object step_once(const Network<Scalar>& network, py::handle u, py::handle r)
   Run<Scalar> run;
   run.members = members;
   run.steps = 1;
+  run.limit = static_cast<Scalar>(limit);
   run.exog = {
       inputs.data, {members, 1, network.inputs()}, {inputs.strides[1], 0, inputs.strides[0]}};
   run.first_state = {state.data, {members, network.units}, {state.strides[1], state.strides[0]}};
@@ -171,6 +172,15 @@ void bind_precision(py::module_ module) {
                                 matrix.shape[0] == matrix.shape[1],
                             "W must be square");
                     return std::make_shared<Matrix>(matrix);
+                  })
+      .def_static("low_rank",
+                  [](py::handle diagonal, py::handle left, py::handle right) {
+                    const auto entries = view_of<const double, 1>(diagonal, "diagonal", {any_size});
+                    const Index size = entries.shape[0];
+                    require(0 < size && size <= most_units, "W has too few or too many rows");
+                    const auto factor = view_of<const double, 2>(left, "left", {size, any_size});
+                    return std::make_shared<Matrix>(LowRank<Scalar>(
+                        entries, factor, view_of<const double, 2>(right, "right", factor.shape)));
                   })
       .def_static("sparse", [](py::handle row_starts, py::handle columns, py::handle values,
                                bool use_structure) {

@@ -26,7 +26,8 @@ class Loop {
         chunk_size_(round_up(network.outputs() * sums_per_output, cache_line)),
         state_size_(round_up(network.slots * lanes, cache_line) + margin),
         half_size_(margin + state_size_ + chunks_ * chunk_size_),
-        memory_(2 * half_size_) {
+        scratch_size_(round_up(network.recurrence->scratch_size() * lanes, cache_line)),
+        memory_(2 * half_size_ + chunks_ * scratch_size_) {
     Scalar* cells = state(0);
     for_each_cell({0, network.units}, [&](Index member, Index unit, Index cell) {
       cells[cell] = run.first_state(member, unit);
@@ -42,16 +43,21 @@ class Loop {
     const SlotRange own_slots{network_.chunks[first_chunk].begin,
                               network_.chunks[end_chunk - 1].end};
     const bool fetching = end_chunk - first_chunk < chunks_ && network_.recurrence->reads_widely();
+    Scalar* scratch = memory_.data() + 2 * half_size_ + first_chunk * scratch_size_;
     for (bool more = true; more; ++step) {
       const bool closed = run_.start + step >= run_.series.shape[1];
       const bool predicting = run_.predictions || (closed && !run_.lags.empty());
       const Scalar* inputs = window.inputs(step);
+      network_.recurrence->template project<Layout>(state(step), scratch);
       for (Index chunk = first_chunk; chunk < end_chunk; ++chunk) {
         Scalar* partial = predicting ? partial_sums(step) + chunk * chunk_size_ : nullptr;
         if (partial) clear(partial);
-        if (partial && chunk == chunks_ - 1) read_out_inputs<Layout>(network_, inputs, partial);
-        leaky_step<Layout>(network_, network_.chunks[chunk], inputs, state(step), state(step + 1),
-                           partial);
+        if (partial && chunk == chunks_ - 1) {
+          network_.input_readout.template add_transposed_product<Layout>(network_.input_slots,
+                                                                         inputs, partial);
+        }
+        leaky_step<Layout>(network_, network_.chunks[chunk], inputs, state(step), scratch,
+                           state(step + 1), partial);
       }
       more = worker.finish(step);
       if (fetching) fetch_others_part(state(step + 1), own_slots);
@@ -150,7 +156,7 @@ class Loop {
   const Run<Scalar>& run_;
   const MemberRange members_;
   const std::int32_t* const slot_of_;
-  const Index chunks_, chunk_size_, state_size_, half_size_;
+  const Index chunks_, chunk_size_, state_size_, half_size_, scratch_size_;
   Buffer<Scalar> memory_;
   Index diverged_ = 0;
 };

@@ -45,13 +45,25 @@ class TiledMatrix {
     const Scalar* weights = values_.data() + tile.first * columns;
     partial += tile.pass * Layout::members;
     for (Index column = 0; column < columns; ++column, weights += height) {
-      auto sum = pload<Packet<Scalar>>(partial);
-      for (int p = 0; p < count; ++p) {
+      auto sum = pmul(Layout::weights(weights + tile.offset(0)), values[0]);
+      for (int p = 1; p < count; ++p) {
         sum = pmadd(Layout::weights(weights + tile.offset(p)), values[p], sum);
       }
-      pstore(partial, sum);
+      // Added last, so that one tile need not wait for the one before.
+      pstore(partial, padd(pload<Packet<Scalar>>(partial), sum));
       partial += packet_size<Scalar> * Layout::members;
     }
+  }
+
+  // The same over the first `slots` cells of an array.
+  template <class Layout>
+  EIGEN_ALWAYS_INLINE void add_transposed_product(Index slots, const Scalar* cells,
+                                                  Scalar* partial) const {
+    for_each_tile<Layout>({0, slots}, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
+      Packet<Scalar> values[tile.count];
+      for (int p = 0; p < tile.count; ++p) values[p] = tile.load(cells, p);
+      add_transposed_product(tile, values, partial);
+    });
   }
 
  private:

@@ -3,7 +3,7 @@
 
 #include "kernels/tiled_matrix.hpp"
 #include "kernels/view.hpp"
-#include "recurrence/order.hpp"
+#include "recurrence/form.hpp"
 
 namespace echocast {
 
@@ -21,11 +21,11 @@ class Dense {
   }
 
   template <class Layout, class Finish>
-  void multiply(SlotRange range, const Scalar* state, const Scalar* bias,
-                const Finish finish) const {
+  void multiply(SlotRange range, Operands<Scalar> operands, const Finish finish) const {
+    const Scalar* state = operands.state;
     for_each_tile<Layout>(range, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
       Packet<Scalar> sums[tile.count];
-      tile.load_weights(bias, sums);
+      tile.load_weights(operands.bias, sums);
       matrix_.add_product(tile, state, sums);
       finish(tile, sums);
     });

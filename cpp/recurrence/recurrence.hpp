@@ -1,14 +1,10 @@
 // The recurrent matrix in whichever form multiplies fastest.
-//
-// A form has a `name`, an `order` of the units, a `cost()`, and
-//     multiply<Layout>(range, state, bias, finish),
-// which calls finish(tile, W state + bias) for each tile of the range, with the sums in registers.
-// The range starts on a tile. The state has a margin of zeros, one tile wide, on either side.
 #pragma once
 
 #include <variant>
 
 #include "recurrence/dense.hpp"
+#include "recurrence/low_rank.hpp"
 #include "recurrence/shifts.hpp"
 #include "recurrence/sliced_csr.hpp"
 
@@ -17,6 +13,7 @@ namespace echocast {
 template <class Scalar>
 class Recurrence {
  public:
+  explicit Recurrence(LowRank<Scalar> matrix) : form_(std::move(matrix)) {}
   explicit Recurrence(View<const double, 2> matrix) : form_(Dense<Scalar>(matrix)) {}
   Recurrence(const Csr& matrix, bool use_structure) : form_(sparse(matrix, use_structure)) {}
 
@@ -33,17 +30,29 @@ class Recurrence {
   // Whether a unit reads from all over the state, rather than from its neighbours.
   bool reads_widely() const { return !std::holds_alternative<Shifts<Scalar>>(form_); }
 
+  // The cells that `project` needs.
+  Index scratch_size() const {
+    const auto* form = std::get_if<LowRank<Scalar>>(&form_);
+    return form ? form->scratch_size() : 0;
+  }
+
+  // The part of the product that needs the whole state. Comes once, before the ranges.
+  template <class Layout>
+  void project(const Scalar* state, Scalar* scratch) const {
+    if (const auto* form = std::get_if<LowRank<Scalar>>(&form_)) {
+      form->template project<Layout>(state, scratch);
+    }
+  }
+
   template <class Layout, class Finish>
-  void multiply(SlotRange range, const Scalar* state, const Scalar* bias,
-                const Finish finish) const {
-    std::visit(
-        [&](const auto& form) { form.template multiply<Layout>(range, state, bias, finish); },
-        form_);
+  void multiply(SlotRange range, Operands<Scalar> operands, const Finish finish) const {
+    std::visit([&](const auto& form) { form.template multiply<Layout>(range, operands, finish); },
+               form_);
   }
 
  private:
   using Form = std::variant<SlicedCsr<Scalar, std::uint16_t>, SlicedCsr<Scalar, std::uint32_t>,
-                            Shifts<Scalar>, Dense<Scalar>>;
+                            Shifts<Scalar>, LowRank<Scalar>, Dense<Scalar>>;
 
   static Form sparse(const Csr& matrix, bool use_structure) {
     if (use_structure) {

@@ -8,7 +8,7 @@
 
 #include "kernels/layout.hpp"
 #include "recurrence/csr.hpp"
-#include "recurrence/order.hpp"
+#include "recurrence/form.hpp"
 
 namespace echocast {
 
@@ -34,8 +34,8 @@ class Shifts {
 
   // Reads up to a tile beyond either end of the state, with a weight of 0.
   template <class Layout, class Finish>
-  void multiply(SlotRange range, const Scalar* state, const Scalar* bias,
-                const Finish finish) const {
+  void multiply(SlotRange range, Operands<Scalar> operands, const Finish finish) const {
+    const Scalar* state = operands.state;
     const auto shifted = [=](Index slot) ECHOCAST_INLINE_LAMBDA {
       return ploadu<Packet<Scalar>>(state + slot * Layout::members);
     };
@@ -44,7 +44,7 @@ class Shifts {
     const Scalar* weights = tile_weights_.data();
     for_each_tile<Layout>(range, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
       Packet<Scalar> sums[tile.count];
-      tile.load_weights(bias, sums);
+      tile.load_weights(operands.bias, sums);
       for (std::size_t at = starts[0].diagonal; at < starts[1].diagonal; ++at) {
         for (int p = 0; p < tile.count; ++p) {
           sums[p] = pmadd(Layout::weights(weights + at * height + tile.offset(p)),

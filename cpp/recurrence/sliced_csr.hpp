@@ -5,7 +5,7 @@
 
 #include "kernels/layout.hpp"
 #include "recurrence/csr.hpp"
-#include "recurrence/order.hpp"
+#include "recurrence/form.hpp"
 
 namespace echocast {
 
@@ -40,8 +40,8 @@ class SlicedCsr {
   Cost cost() const { return {cycles_per_gathered_link * weights_.size(), 1.5 * weights_.size()}; }
 
   template <class Layout, class Finish>
-  void multiply(SlotRange range, const Scalar* state, const Scalar* bias,
-                const Finish finish) const {
+  void multiply(SlotRange range, Operands<Scalar> operands, const Finish finish) const {
+    const Scalar* state = operands.state;
     const Slice* next_slice = slices_.data() + range.begin / tile_slots<Scalar>;
     const Scalar* weights = weights_.data();
     const Column* sources = sources_.data();
@@ -49,7 +49,7 @@ class SlicedCsr {
       const Slice& slice = *next_slice;
       if (tile.pass == Layout::members - 1) ++next_slice;
       Packet<Scalar> sums[tile.count];
-      tile.load_weights(bias, sums);
+      tile.load_weights(operands.bias, sums);
       const auto add_link = [&](int p, std::size_t at) ECHOCAST_INLINE_LAMBDA {
         sums[p] =
             pmadd(Layout::weights(weights + at), Layout::picked(state, sources + at), sums[p]);

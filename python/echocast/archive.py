@@ -11,6 +11,7 @@ import numpy as np
 
 from echocast import checks
 from echocast.checks import Array
+from echocast.weights.low_rank import LowRank
 from echocast.weights.matrices import Matrix, as_matrix, csr_from_parts
 
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -18,7 +19,7 @@ _CSR_PARTS = ("data", "indices", "indptr")
 
 def write(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
     """Replace the file in one move, so that a failure leaves what was there."""
-    target = Path(path).resolve()
+    target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: create the folder {target.parent} first.")
     if target.exists() and not target.is_file():
@@ -38,7 +39,7 @@ def write(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
 
 def read(path: str | os.PathLike[str]) -> dict[str, Array]:
     """Every array of the file. Raises ValueError if it is damaged, and never unpickles."""
-    with Path(path).open("rb") as file:
+    with Path(path).expanduser().open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 size = sum(member.file_size for member in archive.infolist())
@@ -66,6 +67,8 @@ def take(arrays: Mapping[str, Any], key: str, *shape: int | None) -> Array:
 
 
 def put_matrix(key: str, matrix: Matrix) -> dict[str, Array]:
+    if isinstance(matrix, LowRank):
+        return {f"{key}_{part}": array for part, array in vars(matrix).items()}
     if isinstance(matrix, np.ndarray):
         return {key: matrix}
     return {f"{key}_{part}": getattr(matrix, part) for part in _CSR_PARTS}
@@ -74,5 +77,12 @@ def put_matrix(key: str, matrix: Matrix) -> dict[str, Array]:
 def take_matrix(arrays: Mapping[str, Any], key: str, shape: tuple[int, int]) -> Matrix:
     if key in arrays:
         return as_matrix(key, arrays[key], shape)
+    if f"{key}_left" in arrays:
+        left = take(arrays, f"{key}_left", shape[0], None)
+        return LowRank(
+            take(arrays, f"{key}_diagonal", shape[0]),
+            left,
+            take(arrays, f"{key}_right", *left.shape),
+        )
     values, indices, row_starts = (np.asarray(entry(arrays, f"{key}_{p}")) for p in _CSR_PARTS)
     return csr_from_parts(key, (values, indices, row_starts), shape)

@@ -1,5 +1,6 @@
 """Checks of single arguments. Each error names the argument, the value and the remedy."""
 
+import contextlib
 import math
 import numbers
 import os
@@ -7,6 +8,7 @@ import reprlib
 import sys
 import warnings
 from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,7 +58,7 @@ def known_keywords(owner: str, keywords: Iterable[str], known: Collection[str]) 
 
 
 def flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, int | np.bool_) or value not in (0, 1):
         raise TypeError(f"{name} must be True or False, got {show(value)}.")
     return bool(value)
 
@@ -104,13 +106,20 @@ def real_array(name: str, value: Any) -> Array:
     """`value` as an aligned float64 array, copied only if it is not one already."""
     try:
         array = np.asarray(value)
+        if array.dtype == object and hasattr(value, "isna"):  # pandas' own missing value
+            array = np.where(value.isna(), np.nan, array)
         is_text = array.dtype == object and any(isinstance(item, str) for item in array.flat)
         if is_text or array.dtype.kind not in "biufO":
             raise TypeError("it holds text" if is_text else f"its dtype is {array.dtype}")
         array = np.require(array, np.float64, "A")
     except (TypeError, ValueError, OverflowError) as error:
+        got = (
+            f"columns {dict(value.dtypes.astype(str))}"
+            if hasattr(value, "columns")
+            else show(value)
+        )
         raise TypeError(
-            f"{name} must be a rectangular array of real numbers, got {show(value)} ({error}). "
+            f"{name} must be a rectangular array of real numbers, got {got} ({error}). "
             "Leave out dates and text, and give every row the same length."
         ) from None
     if type(value) is not np.ndarray and hasattr(value, "filled"):  # masked entries are missing
@@ -141,8 +150,9 @@ def shaped(
     array = real_array(name, value)
     lengths = zip(array.shape, shape, strict=False)
     if array.ndim != len(shape) or any(have != (want or have or 1) for have, want in lengths):
+        remedy = "Transpose it." if array.shape[::-1] == shape else "Give an array of that shape."
         wanted = str(shape).replace("None", "any")
-        raise ValueError(f"{name} has shape {array.shape}, but {wanted} is needed. Reshape it.")
+        raise ValueError(f"{name} has shape {array.shape}, but {wanted} is needed. {remedy}")
     return finite(name, array, float(np.finfo(dtype).max))
 
 
@@ -150,6 +160,8 @@ def fits_in_memory(what: str, n_bytes: float, remedy: str) -> None:
     """Refuse at once what the system would otherwise end the process for, much later."""
     if n_bytes > 2**28 and hasattr(os, "sysconf"):
         memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        with contextlib.suppress(OSError, ValueError):  # a container's limit, if there is one
+            memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
         if n_bytes > 0.8 * memory:
             raise ValueError(
                 f"{what} needs {n_bytes / 1e9:,.1f} GB, and this machine has "

@@ -1,13 +1,14 @@
 """Hands weights to the kernels."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from echocast import checks, extension
 from echocast.checks import Array
+from echocast.weights.low_rank import LowRank, find_low_rank
 from echocast.weights.matrices import Matrix, dense, entries
 
 # Past this share of non-zero entries, the dense product is the faster one.
@@ -31,34 +32,38 @@ class Compiled:
         return {name: value for name, value in vars(self).items() if name != "kernel"}
 
 
+class Dynamics(NamedTuple):
+    """r <- (1 - leak_rate) r + leak_rate tanh(W r + Win u + bias)"""
+
+    W: Matrix
+    Win: Array
+    bias: Array
+    leak_rate: float
+
+
 def stored_for_speed(W: Matrix, sparse: bool | None) -> Matrix:
     """W in the storage whose kernel is wanted: as asked, or else the faster."""
+    n = W.shape[0]
+    if sparse is None and isinstance(W, LowRank):
+        return W
     if sparse is None:
-        sparse = bool(
-            np.count_nonzero(entries(W)) <= max(_DENSE_SHARE * W.shape[0], 3) * W.shape[0]
-        )
+        sparse = bool(np.count_nonzero(entries(W)) <= max(_DENSE_SHARE * n, 3) * n)
     if sparse:
-        return csr_array(W) if isinstance(W, np.ndarray) else W
-    checks.fits_in_memory(
-        f"A dense W with {W.shape[0]:,} units", 24 * W.shape[0] ** 2, "Leave sparse=None."
-    )
+        return W if isinstance(W, csr_array) else csr_array(dense(W))
+    checks.fits_in_memory(f"A dense W with {n:,} units", 24 * n * n, "Leave sparse=None.")
     return dense(W)
 
 
-def compile_network(
-    W: Matrix,
-    Win: Array,
-    bias: Array,
-    leak_rate: float,
-    dtype: str,
-    sparse: bool | None,
-    scalings: tuple[Array, Array] | None = None,
-) -> Any:
-    """The kernel of r <- (1 - leak_rate) r + leak_rate tanh(W r + Win u + bias).
+def factored(W: Matrix, sparse: bool | None) -> Matrix:
+    """A dense W as factors, if it has few and the choice of kernel is ours."""
+    return (sparse is None and isinstance(W, np.ndarray) and find_low_rank(W)) or W
 
-    `scalings` has an array for the inputs and one for the outputs:
-    a row of shifts, a row of scales.
-    """
+
+def compile_network(
+    dynamics: Dynamics, dtype: str, sparse: bool | None, scalings: tuple[Array, Array] | None = None
+) -> Any:
+    """`scalings` holds rows of shifts and of scales, for the inputs and for the outputs."""
+    W, Win, bias, leak_rate = dynamics
     # Keeps every sum inside tanh finite.
     limit = float(np.finfo(dtype).max) ** 0.25
     for name, weights in ("W", entries(W)), ("Win", Win), ("The bias", bias):
@@ -66,6 +71,8 @@ def compile_network(
     kernels = getattr(extension.kernels, dtype)
     if isinstance(W, np.ndarray):
         recurrence = kernels.Recurrence.dense(W)
+    elif isinstance(W, LowRank):
+        recurrence = kernels.Recurrence.low_rank(W.diagonal, W.left, W.right)
     else:
         row_starts, columns = W.indptr.astype(np.int64), W.indices.astype(np.int64)
         recurrence = kernels.Recurrence.sparse(row_starts, columns, W.data, sparse is None)

@@ -6,7 +6,16 @@ import numpy as np
 
 from echocast import checks, rules
 from echocast.checks import Array
-from echocast.series import Series, read_exog, read_series, require_aligned, transpose_hint
+from echocast.series import (
+    Names,
+    Series,
+    by_name,
+    column_names,
+    read_exog,
+    read_series,
+    require_aligned,
+    transpose_hint,
+)
 from echocast.settings import Settings
 
 
@@ -21,6 +30,7 @@ class Dataset:
     # A row of means and a row of standard deviations, for the series' columns and then exog's.
     scaling: Array
     varying: Array  # which of the series' columns are not constant
+    names: Names
 
     @property
     def fitted_rows(self) -> int:
@@ -28,11 +38,19 @@ class Dataset:
 
 
 def read_dataset(settings: Settings, data: object, exog: object) -> Dataset:
-    series = read_series("data", data, settings.N_dim, settings.dtype)
+    names = Names(column_names(data), column_names(exog))
+    try:
+        series = read_series("data", by_name(data, names.series), settings.N_dim, settings.dtype)
+    except ValueError as error:
+        if settings.N_dim is not None:
+            error.add_note(
+                f"N_dim={settings.N_dim} was given, or is the first axis of the sample y."
+            )
+        raise
     _refuse_transposed(series, settings)
     covariates = None
     if exog is not None:
-        covariates = read_exog("exog", exog, None, len(series))
+        covariates = read_exog("exog", by_name(exog, names.exog), None, len(series))
         require_aligned("exog", covariates, series)
         covariates = covariates.every(settings.upsample, keep_last=True)
     series = series.every(settings.upsample, keep_last=True)
@@ -44,9 +62,10 @@ def read_dataset(settings: Settings, data: object, exog: object) -> Dataset:
     _report_short_segments(settings, fit_ends, first_target)
     used = [end if end > first_target else 0 for end in fit_ends]
     scaling, varying = _measure(series, used)
+    _report_coarse_results(settings, scaling[:, varying])
     if covariates:
         scaling = np.hstack([scaling, _measure(covariates, used)[0]])
-    return Dataset(series, covariates, first_target, fit_ends, scaling, varying)
+    return Dataset(series, covariates, first_target, fit_ends, scaling, varying, names)
 
 
 def _refuse_transposed(series: Series, settings: Settings) -> None:
@@ -90,6 +109,18 @@ def _report_short_segments(settings: Settings, fit_ends: list[int], first_target
     if short:
         named = ", ".join(short[:5]) + f" and {len(short) - 5} more" * (len(short) > 5)
         checks.warn(f"Too short, and left out of the fit: {named}. {need} rows.")
+
+
+def _report_coarse_results(settings: Settings, scaling: Array) -> None:
+    mean, deviation = scaling
+    if (
+        settings.dtype == "float32"
+        and (np.spacing(np.abs(mean).astype("f4")) > deviation / 1000).any()
+    ):
+        checks.warn(
+            f"dtype='float32' cannot show a spread of {deviation} around {mean} to three digits. "
+            "Centre and scale the data, or use float64."
+        )
 
 
 def _measure(series: Series, ends: list[int]) -> tuple[Array, Array]:

@@ -1,7 +1,6 @@
 """Takes over a model from the echostatenetwork package, version 0.2.3."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from echocast.archive import entry, take, take_matrix
 from echocast.compiled import stored_for_speed
 from echocast.model import Hyperparameters, Model, Weights
 from echocast.settings import Settings
-from echocast.weights.initializers import FeedbackInitializer, RecurrentInitializer
 from echocast.weights.matrices import dense
 
 _SAME_MEANING = (
@@ -77,10 +75,5 @@ def _convert(arrays: Mapping[str, Any]) -> tuple[Settings, Model]:
     Wout = take(arrays, "Wout", weights.features, columns)
     Wout[-1] *= checks.number("bias_out", scalar("bias_out"))
     hyper = {key: getattr(settings, key) for key in Hyperparameters.__dataclass_fields__}
-    settings = replace(
-        settings,
-        dt=rules.positive("dt_ESN", scalar("dt_ESN")) / settings.upsample,
-        recurrent_initializer=RecurrentInitializer(W, known_radius=1),
-        feedback_initializer=FeedbackInitializer(Win[:, :-1]),
-    )
+    settings = settings.changed(dt=rules.positive("dt_ESN", scalar("dt_ESN")) / settings.upsample)
     return settings, Model(weights, Hyperparameters(**rules.checked(Hyperparameters, hyper)), Wout)

@@ -114,7 +114,12 @@ def one_step(model: Model, inputs: Array, states: Array, threads: int) -> tuple[
     states, members = states.astype(model.weights.dtype), inputs.shape[1]
     predictions = np.empty((model.weights.columns, members), model.weights.dtype)
     diverged = model.kernel.run(
-        states.T, 1, exog=inputs.T[:, None], predictions=predictions.T[:, None], threads=threads
+        states.T,
+        1,
+        exog=inputs.T[:, None],
+        predictions=predictions.T[:, None],
+        limit=DIVERGENCE_LIMIT,
+        threads=threads,
     )
     _report_divergence(range(members), diverged)
     return predictions, states

@@ -1,15 +1,17 @@
 """A trained network: its weights, where its data ended, and the kernel that runs them."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from echocast.calibration import with_gains
 from echocast.checks import Array
-from echocast.compiled import Compiled, compile_network
+from echocast.compiled import Compiled, Dynamics, compile_network, factored
 from echocast.rules import Count, Fraction, NonNegative, Positive, Real
-from echocast.series import Shape
-from echocast.weights.matrices import Matrix
+from echocast.series import Names, Shape
+from echocast.weights.matrices import Matrix, scaled
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,11 @@ class Weights:
 
     @property
     def inputs(self) -> int:
-        return int(self.Win.shape[1] - 1)
+        return self.Win.shape[1] - 1
 
     @property
     def exog_columns(self) -> int:
-        return int(self.scaling.shape[1] - self.columns)
+        return self.scaling.shape[1] - self.columns
 
     @property
     def features(self) -> int:
@@ -66,16 +68,23 @@ class Weights:
     def input_scaling(self) -> Array:
         return np.hstack([self.output_scaling] * len(self.lags) + [self.scaling[:, self.columns :]])
 
-    def compile(self, hyper: Hyperparameters) -> Any:
-        """The kernel without a readout."""
-        return compile_network(
-            self.W * hyper.rho,
+    def dynamics(self, hyper: Hyperparameters) -> Dynamics:
+        return Dynamics(
+            scaled(self._factored, hyper.rho),
             hyper.sigma_in * self.Win[:, :-1],
             hyper.sigma_in * hyper.bias_in * self.Win[:, -1],
             hyper.leak_rate,
-            self.dtype,
-            self.sparse,
-            (self.input_scaling, self.output_scaling),
+        )
+
+    @functools.cached_property
+    def _factored(self) -> Matrix:
+        return factored(self.W, self.sparse)
+
+    def compile(self, hyper: Hyperparameters, gains: Array | None = None) -> Any:
+        """The kernel without a readout."""
+        scalings = self.input_scaling, self.output_scaling
+        return compile_network(
+            with_gains(self.dynamics(hyper), gains), self.dtype, self.sparse, scalings
         )
 
     def in_data_units(self, readout: Array) -> Array:
@@ -83,7 +92,7 @@ class Weights:
         shift, scale = self.output_scaling
         Wout = readout * scale
         Wout[-1] += shift
-        return np.asarray(Wout)
+        return Wout
 
     def add_readout(self, kernel: Any, Wout: Array) -> Any:
         shift, scale = self.output_scaling
@@ -110,6 +119,8 @@ class Model(Compiled):
     # Where the training data ended, and how the fit went. A model taken over has neither.
     end: Position | None = None
     report: Report | None = None
+    gains: Array | None = None  # from calibration
+    names: Names = Names()  # noqa: RUF009 (it is a tuple)
 
     def _compile(self) -> Any:
-        return self.weights.add_readout(self.weights.compile(self.hyper), self.Wout)
+        return self.weights.add_readout(self.weights.compile(self.hyper, self.gains), self.Wout)

@@ -2,10 +2,10 @@
 
 import dataclasses
 import os
+import pickle
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from echocast import archive, checks, foreign, loops, queries, storage, summary, training
@@ -49,13 +49,13 @@ class EchoStateNetwork:
         upsample (1): The network steps over every upsample-th row.
         t_train, t_val, t_test: The readout fits the first t_train + t_val time units; without
             t_train, all but the last t_test.
+        calibration: A method of `Reservoir.calibrated`, or (method, options), run before the fit.
         recurrent_initializer, topology, feedback_initializer, sparse: As for `Reservoir`.
         seed (0), dtype ("float64"), n_threads (one for each core), verbose (False).
 
     Every keyword is also an attribute, which after training gives the value in use.
     """
 
-    __slots__ = ("__weakref__", "_model", "_settings")
     _settings: Settings
     _model: Model | None
 
@@ -79,7 +79,7 @@ class EchoStateNetwork:
         dataset = read_dataset(settings, data, exog)
         weights = training.draw_weights(settings, dataset, settings.seed)
         hyper = training.hyperparameters(settings, weights.inputs)
-        self._model = training.fit(weights, hyper, dataset, settings.seed, settings.threads)
+        self._model = training.fit(settings, weights, hyper, dataset, settings.seed)
         if settings.verbose:
             print(self.training_summary())
         return self
@@ -102,7 +102,7 @@ class EchoStateNetwork:
         model, settings = self._trained(), self._settings
         steps = checks.integer("n_steps", n_steps)
         position = queries.start_of_forecast(model, settings, history, history_exog)
-        future = queries.future_exog(model, exog, len(position.states), steps)
+        future = queries.future_exog(model, exog, len(position.states), steps, settings.upsample)
         return loops.closed_loop(model, position, steps, future, settings.threads)
 
     def predict(self, data: Any, exog: Any = None) -> Any:
@@ -123,7 +123,7 @@ class EchoStateNetwork:
         """
         model = self._model or self._trained()
         # The kernel does the checks that let the usual call, with ready arrays, stay short.
-        result: tuple[Array, Array] | None = model.kernel.step(u, r)
+        result: tuple[Array, Array] | None = model.kernel.step(u, r, loops.DIVERGENCE_LIMIT)
         return result or loops.one_step(
             model, *queries.step_columns(model, u, r), self._settings.threads
         )
@@ -143,9 +143,11 @@ class EchoStateNetwork:
     def copy(self, **changes: Any) -> Self:
         """An independent copy. With changed settings it is untrained."""
         keeps_model = set(changes) <= set(_ALWAYS_ASSIGNABLE)
-        return self._assemble(
+        other = self._assemble(
             self._settings.changed(**changes), self._model if keeps_model else None
         )
+        vars(other).update(vars(self) | vars(other))  # what a subclass has added
+        return other
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz file at exactly `path`. If that fails, what was there is kept."""
@@ -168,6 +170,8 @@ class EchoStateNetwork:
     @property
     def N_dim_in(self) -> int:
         """The length of u."""
+        if self._model is None and self.N_dim:
+            return self.N_dim * len(self._settings.lags)
         return self._trained().weights.inputs
 
     @property
@@ -178,12 +182,12 @@ class EchoStateNetwork:
     @property
     def Win(self) -> Array:
         """(N_units, N_dim_in + 1), before σ_in. The last column takes b_in."""
-        return np.asarray(read_only(self._trained().weights.Win, self._settings.dtype))
+        return read_only(self._trained().weights.Win, self._settings.dtype)
 
     @property
     def Wout(self) -> Array:
         """From [r; u; 1] to predictions in the data's units. It can be assigned."""
-        return np.asarray(read_only(self._trained().Wout, "float64"))
+        return read_only(self._trained().Wout, "float64")
 
     @Wout.setter
     def Wout(self, value: ArrayLike) -> None:
@@ -192,17 +196,28 @@ class EchoStateNetwork:
         self._model = dataclasses.replace(model, Wout=Wout)
 
     @property
+    def gains(self) -> Array | None:
+        """With `calibration`, as on `Reservoir`. W and Win do not include them."""
+        gains = self._trained().gains
+        return None if gains is None else read_only(gains, "float64")
+
+    @property
+    def recurrence(self) -> str:
+        """The kernel that computes W r: "shift", "low rank", "sparse" or "dense"."""
+        return self._trained().kernel.recurrence
+
+    @property
     def shift(self) -> Array:
         """u = (input − shift) / norm."""
-        return np.asarray(read_only(self._trained().weights.input_scaling[0], "float64"))
+        return read_only(self._trained().weights.input_scaling[0], "float64")
 
     @property
     def norm(self) -> Array:
         """u = (input − shift) / norm."""
-        return np.asarray(read_only(self._trained().weights.input_scaling[1], "float64"))
+        return read_only(self._trained().weights.input_scaling[1], "float64")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self.__slots__ or name == "Wout":
+        if name.startswith("_") or name == "Wout":
             object.__setattr__(self, name, value)
         elif name not in KEYWORDS:
             assignable = [*KEYWORDS, "Wout"]
@@ -224,13 +239,19 @@ class EchoStateNetwork:
     def __deepcopy__(self, memo: object) -> Self:
         return self.copy()  # what the two share can never change
 
-    def __getstate__(self) -> Any:
-        # The file format keeps trained pickles readable across releases, and free of lambdas.
-        return storage.to_arrays(self._settings, self._model) if self._model else self._settings
+    def __getstate__(self) -> dict[str, Any]:
+        """A trained model travels in the file format, which later releases can read."""
+        state = dict(vars(self))
+        if self._model:
+            state["_model"] = storage.to_arrays(self._settings, self._model)
+            if storage.is_complete(self._settings) or not _can_pickle(self._settings):
+                del state["_settings"]
+        return state
 
-    def __setstate__(self, state: Any) -> None:
-        untrained = isinstance(state, Settings)
-        self._settings, self._model = (state, None) if untrained else storage.from_arrays(state)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["_model"]:
+            self._settings, self._model = storage.from_arrays(state.pop("_model"))
+        vars(self).update(state)
 
     @classmethod
     def _assemble(cls, settings: Settings, model: Model | None) -> Self:
@@ -246,6 +267,14 @@ class EchoStateNetwork:
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
+
+
+def _can_pickle(value: object) -> bool:
+    try:
+        pickle.dumps(value)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return True
 
 
 def _setting(name: str) -> property:

@@ -8,17 +8,17 @@ from echocast import checks
 from echocast.checks import Array
 from echocast.loops import synchronise
 from echocast.model import Model, Position
-from echocast.series import Series, read_exog, read_series, require_aligned
+from echocast.series import Series, by_name, read_exog, read_series, require_aligned
 from echocast.settings import Settings
 
 
 def columns_of_sample(y: Any) -> int | None:
     """A flat sample may be one row or one column, so it leaves N_dim to the data."""
     shape = checks.real_array("y", y).shape
-    if len(shape) not in (1, 2):
+    if len(shape) not in (1, 2) or (len(shape) == 2 and shape[0] > max(50 * shape[1], 1000)):
         raise ValueError(
-            f"The first argument, y, must be a sample of shape (N_dim, any), got {checks.show(y)}. "
-            "Give the size as N_units=..., and the data to train()."
+            f"The first argument, y, must be a sample of shape (N_dim, any), got shape {shape}. "
+            "Leave it out: give the size as N_units=..., and the data to train()."
         )
     return shape[0] if len(shape) == 2 else None
 
@@ -30,7 +30,9 @@ def start_of_forecast(model: Model, settings: Settings, history: Any, exog: Any)
         if model.end is None:
             raise ValueError("This model came without its training data. Pass history=.")
         return model.end
-    series = read_series("history", history, model.weights.columns, settings.dtype)
+    series = read_series(
+        "history", by_name(history, model.names.series), model.weights.columns, settings.dtype
+    )
     covariates = _covariates(model, "history_exog", exog, len(series))
     if covariates:
         require_aligned("history_exog", covariates, series)
@@ -45,24 +47,28 @@ def start_of_forecast(model: Model, settings: Settings, history: Any, exog: Any)
     return synchronise(model.kernel, model.weights, series, covariates, settings.threads)
 
 
-def future_exog(model: Model, exog: Any, members: int, steps: int) -> Array | None:
+def future_exog(model: Model, exog: Any, members: int, steps: int, stride: int) -> Array | None:
+    """Covariates come at the rate of the data, of which a step spans `stride` rows."""
     future = _covariates(model, "exog", exog, members)
     if future is None:
         return None
-    if min(future.lengths) < steps:
+    if min(future.lengths) < steps * stride:
         raise ValueError(
-            f"exog has {min(future.lengths)} rows but n_steps is {steps}. "
-            "Give one row of covariates for each step to forecast."
+            f"exog has {min(future.lengths)} rows but n_steps is {steps}. Give covariates for "
+            f"the {steps * stride} rows after the history."
         )
+    used = slice(stride - 1, steps * stride, stride)
     if isinstance(future.segments, np.ndarray):
-        return future.segments[:, :steps]
-    return np.stack([rows[:steps] for rows in future.segments])
+        return future.segments[:, used]
+    return np.stack([rows[used] for rows in future.segments])
 
 
 def observed(
     model: Model, settings: Settings, data: Any, exog: Any
 ) -> tuple[Series, Series | None]:
-    series = read_series("data", data, model.weights.columns, settings.dtype)
+    series = read_series(
+        "data", by_name(data, model.names.series), model.weights.columns, settings.dtype
+    )
     covariates = _covariates(model, "exog", exog, len(series))
     if covariates:
         require_aligned("exog", covariates, series, spare_rows=settings.upsample)
@@ -94,6 +100,7 @@ def next_inputs(model: Model, outputs: Any, exog: Any) -> Array:
 
 def _as_columns(name: str, array: Array, rows: int, members: int | None = None) -> Array:
     columns = array.reshape(-1, 1) if array.ndim < 2 else array
+    columns = columns[0] if columns.ndim == 3 and len(columns) == 1 else columns
     if columns.shape != (rows, members or columns.shape[1] or 1):
         raise ValueError(
             f"{name} has shape {array.shape}, but ({rows}, {members or 'members'}) is needed. "
@@ -112,7 +119,7 @@ def _columns(
 def _covariates(model: Model, name: str, exog: Any, members: int) -> Series | None:
     if not _expects_exog(model, name, exog):
         return None
-    return read_exog(name, exog, model.weights.exog_columns, members)
+    return read_exog(name, by_name(exog, model.names.exog), model.weights.exog_columns, members)
 
 
 def _expects_exog(model: Model, name: str, exog: Any) -> bool:

@@ -3,7 +3,11 @@
 The weights minimise |X w - Y|² + tikh |w|². Each block has the columns [X, Y].
 """
 
+import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
 
 import numpy as np
 
@@ -139,7 +143,7 @@ class DualRidge(SvdRidge):
             gram[:rows, rows:] = Y
             self._gram = gram
         dual = _solve_normal_equations(self._gram.copy(), rows, tikh, self.threads)
-        return np.asarray(np.einsum("rf,rt->tf", X, dual).T)
+        return np.einsum("rf,rt->tf", X, dual).T
 
 
 def _solve_normal_equations(gram: Array, unknowns: int, tikh: float, threads: int) -> Array:
@@ -154,10 +158,26 @@ def _is_rounding_noise(tikh: float, rows: int, features: int) -> bool:
 
 
 def _solve_by_svd(table: Array, features: int, tikh: float, rows: int) -> Array:
-    left, singular, right = np.linalg.svd(table[:, :features], full_matrices=False)
+    left, singular, right = _interruptibly(
+        lambda: np.linalg.svd(table[:, :features], full_matrices=False)
+    )
     if _is_rounding_noise(tikh, rows, features):
         # With no penalty to damp them, the directions that are only rounding must go.
         rank = np.count_nonzero(singular > _EPSILON * max(rows, features) * singular[0])
         left, singular, right = left[:, :rank], singular[:rank], right[:rank]
     gains = singular / (singular**2 + tikh)
-    return np.asarray(right.T @ (gains[:, None] * (left.T @ table[:, features:])))
+    return right.T @ (gains[:, None] * (left.T @ table[:, features:]))
+
+
+def _interruptibly(work: Callable[[], Any]) -> Any:
+    """LAPACK does not look for Ctrl-C, so it runs on a thread that can be left behind."""
+    result: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return result.result()

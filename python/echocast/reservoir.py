@@ -1,13 +1,15 @@
 """A reservoir on its own: inputs in, states out."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from echocast import checks, extension, rules
+from echocast.calibration import Calibration, with_gains
 from echocast.checks import Array
-from echocast.compiled import Compiled, compile_network, stored_for_speed
+from echocast.compiled import Compiled, Dynamics, compile_network, factored, stored_for_speed
 from echocast.seeds import Stream
 from echocast.series import equally_long, read_series
 from echocast.weights.initializers import Radius, feedback_from, recurrent_from
@@ -54,34 +56,37 @@ class Reservoir(Compiled):
         inputs = rules.input_count("feedback_size", feedback_size)
         bias_scaling = rules.non_negative("bias_scaling", bias_scaling)
         seed = rules.seed("seed", seed)
-        self._leak_rate = rules.fraction("leak_rate", leak_rate)
+        leak_rate = rules.fraction("leak_rate", leak_rate)
         self._dtype = checks.precision("dtype", dtype)
         self._sparse = rules.optional(checks.flag)("sparse", sparse)
         self._n_threads = rules.thread_count("n_threads", n_threads)
         recurrent = recurrent_from(recurrent_initializer, topology)
         feedback = feedback_from(feedback_initializer)
 
-        self._Win = feedback.build(n, inputs, Stream.FEEDBACK.seed(seed), self._dtype)
-        self._bias = bias_scaling * draw_bias(n, seed)
+        Win = feedback.build(n, inputs, Stream.FEEDBACK.seed(seed), self._dtype)
         W = recurrent.build(n, spectral_radius, Stream.RECURRENT.seed(seed), self._dtype)
-        self._W = stored_for_speed(W, self._sparse)
+        bias = bias_scaling * draw_bias(n, seed)
+        self._drawn = self._applied = Dynamics(
+            stored_for_speed(W, self._sparse), Win, bias, leak_rate
+        )
+        self._gains: Array | None = None
+        self.adopt(self._compile())
 
     def _compile(self) -> Any:
-        return compile_network(
-            self._W, self._Win, self._bias, self._leak_rate, self._dtype, self._sparse
-        )
+        drawn = self._drawn._replace(W=factored(self._drawn.W, self._sparse))
+        return compile_network(with_gains(drawn, self._gains), self._dtype, self._sparse)
 
     @property
     def N_units(self) -> int:
-        return len(self._Win)
+        return len(self._applied.Win)
 
     @property
     def feedback_size(self) -> int:
-        return int(self._Win.shape[1])
+        return self._applied.Win.shape[1]
 
     @property
     def leak_rate(self) -> float:
-        return self._leak_rate
+        return self._applied.leak_rate
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -90,16 +95,44 @@ class Reservoir(Compiled):
     @property
     def W(self) -> Any:
         """The recurrent matrix as applied: a SciPy CSR array, or an ndarray where it is dense."""
-        return read_only(self._W, self._dtype)
+        return read_only(self._applied.W, self._dtype)
 
     @property
     def Win(self) -> Array:
         """The input matrix, (N_units, feedback_size)."""
-        return np.asarray(read_only(self._Win, self._dtype))
+        return read_only(self._applied.Win, self._dtype)
 
     @property
     def bias(self) -> Array:
-        return np.asarray(read_only(self._bias, self._dtype))
+        return read_only(self._applied.bias, self._dtype)
+
+    @property
+    def gains(self) -> Array | None:
+        """After calibration, the rows a, b and g of tanh(a (Win u + bias + g W r) + b)."""
+        return None if self._gains is None else read_only(self._gains, "float64")
+
+    @property
+    def recurrence(self) -> str:
+        """The kernel that computes W r: "shift", "low rank", "sparse" or "dense"."""
+        return self.kernel.recurrence
+
+    def calibrated(self, inputs: ArrayLike, method: str, **options: Any) -> Self:
+        """A new reservoir with each unit's gains adapted to `inputs`; this one stays as it is.
+
+        Args:
+            inputs: As for `run`. The members of a batch share one update at each step.
+            method: "intrinsic_plasticity" (`target_mean=0`, `target_std=0.1`) or
+                "flow_control" (`target_radius=0.9`, `mode="local"` or "global").
+            **options: Those, and `learning_rate=1e-3`, `epochs=1`, `warmup=0`, `min_gain=1e-3`
+                and `max_gain=100`.
+        """
+        plan = Calibration.parse("method", (method, options))
+        series = read_series("inputs", inputs, self.feedback_size, self._dtype)
+        adapted = copy.copy(self)
+        adapted._gains = plan.learn(self._drawn, series.segments, self._gains)
+        adapted._applied = with_gains(self._drawn, adapted._gains)
+        adapted.adopt(adapted._compile())
+        return adapted
 
     def run(self, inputs: ArrayLike, state: ArrayLike | None = None) -> Any:
         """The state after each row of `inputs`.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,29 @@ class Shape:
         return values[slice(None) if self.batched else 0, :, 0 if self.flat else slice(None)]
 
 
+class Names(NamedTuple):
+    """The column labels that the training data had, if it came in tables."""
+
+    series: tuple[str, ...] = ()
+    exog: tuple[str, ...] = ()
+
+
+def column_names(value: Any) -> tuple[str, ...]:
+    table = value[0] if isinstance(value, list | tuple) and value else value
+    names = tuple(getattr(table, "columns", ()))
+    are_labels = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    return names if are_labels else ()
+
+
+def by_name(value: Any, names: tuple[str, ...]) -> Any:
+    """A table that has all the named columns is read by name; anything else by position."""
+    if not names:
+        return value
+    if isinstance(value, list | tuple):
+        return [by_name(item, names) for item in value]
+    return value[list(names)] if set(names) <= set(getattr(value, "columns", ())) else value
+
+
 @dataclass(frozen=True)
 class Series:
     """One or more finite float64 segments, each (time, column)."""
@@ -39,7 +62,7 @@ class Series:
 
     @property
     def columns(self) -> int:
-        return int(self.segments[0].shape[1])
+        return self.segments[0].shape[1]
 
     @property
     def lengths(self) -> list[int]:
@@ -122,7 +145,8 @@ def read_exog(name: str, value: object, columns: int | None, members: int) -> Se
     elif len(exog) != members:
         raise ValueError(
             f"{name} holds {len(exog)} series but there are {members}. "
-            "Give one table for each series, or a single (time, column) table for all."
+            "Give one table for each series, or one (time, column) table for all, as from "
+            "np.column_stack."
         )
     return exog
 
@@ -165,6 +189,8 @@ def _read_array(
     if columns is not None and segments.shape[2] != columns:
         transposed = array.ndim > 1 and segments.shape[1] == columns
         remedy = transpose_hint(name, shape) if transposed else "Give the same columns throughout."
+        if array.shape == (columns,):
+            remedy = f"If it is one row, pass {name}[None]."
         raise ValueError(f"{name} has shape {array.shape}, not (time, {columns}). {remedy}")
     checks.finite(name, array, limit)
     return Series(segments, shape)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from echocast import checks, extension, rules
+from echocast.calibration import Calibration
 from echocast.rules import Count, Flag, Positive, Whole, optional
 from echocast.weights.initializers import (
     FeedbackInitializer,
@@ -23,13 +24,14 @@ def _lags(name: str, value: Any) -> tuple[int, ...]:
     if isinstance(value, str) or not isinstance(value, Iterable):
         raise TypeError(f"{name} must be a list, such as [1, 2, 24], got {checks.show(value)}.")
     lags: dict[int, None] = {}
-    for lag in value:
+    for item in value:
+        lag = checks.integer(f"Each of {name}", item, 1, MAX_LAG)
         if lag in lags or len(lags) == rules.MAX_INPUTS:
             raise ValueError(
                 f"{name} must list each lag once, and at most {rules.MAX_INPUTS:,} of them, "
                 f"got {checks.show(value)}."
             )
-        lags[checks.integer(f"Each of {name}", lag, 1, MAX_LAG)] = None
+        lags[lag] = None
     if not lags:
         raise ValueError(f"{name} is empty. Give at least one lag, such as [1].")
     return tuple(lags)
@@ -81,6 +83,7 @@ class Settings:
     feedback_initializer: Annotated[FeedbackInitializer, lambda _, v: feedback_from(v)] = (
         feedback_from(None)  # noqa: RUF009
     )
+    calibration: Annotated[Calibration | None, optional(Calibration.parse)] = None
     sparse: Annotated[bool | None, optional(checks.flag)] = None
     lags: Annotated[tuple[int, ...], _lags] = (1,)
     readout_input: Flag = True

@@ -13,7 +13,7 @@ from echocast.archive import put_matrix, take, take_matrix
 from echocast.checks import Array
 from echocast.model import Hyperparameters, Model, Position, Report, Weights
 from echocast.seeds import Stream
-from echocast.series import Shape
+from echocast.series import Names, Shape
 from echocast.settings import Settings
 from echocast.weights.initializers import (
     FeedbackInitializer,
@@ -43,6 +43,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Settings, Model | None]:
 
 def to_arrays(settings: Settings, model: Model | None) -> dict[str, Array]:
     plain = {field.name: getattr(settings, field.name) for field in fields(settings)}
+    plain["calibration"] = settings.calibration and settings.calibration.spec()
     header: dict[str, Any] = {"kind": "EchoStateNetwork", "settings": plain}
     arrays = _describe_initializers(plain, settings, model)
     if model:
@@ -53,6 +54,9 @@ def to_arrays(settings: Settings, model: Model | None) -> dict[str, Array]:
         }
         arrays |= put_matrix("W", weights.W)
         arrays |= {"Win": weights.Win, "Wout": model.Wout, "scaling": weights.scaling}
+        header["names"] = model.names._asdict()
+        if model.gains is not None:
+            arrays["gains"] = model.gains
         if end:
             header["end_shape"] = asdict(end.shape)
             arrays |= {"end_states": end.states, "end_rows": end.rows}
@@ -111,7 +115,9 @@ def _read_model(arrays: Mapping[str, Array], header: Any, settings: Settings) ->
         end = Position(states.astype(settings.dtype), rows, shape)
     hyper = Hyperparameters(**rules.checked(Hyperparameters, dict(header["hyperparameters"])))
     report = header["report"] and Report(**rules.checked(Report, dict(header["report"])))
-    model = Model(weights, hyper, Wout, end, report or None)
+    gains = take(arrays, "gains", 3, n) if settings.calibration else None
+    names = Names(**{key: tuple(map(str, value)) for key, value in dict(header["names"]).items()})
+    model = Model(weights, hyper, Wout, end, report or None, gains, names)
     model.kernel  # noqa: B018 (weights that cannot run are refused now, not at the first forecast)
     return model
 
@@ -139,12 +145,17 @@ def _describe_initializers(
     return arrays
 
 
+def is_complete(settings: Settings) -> bool:
+    """Whether the saved form keeps both builders, rather than only what they built."""
+    return all(map(_by_name, [settings.recurrent_initializer, settings.feedback_initializer]))
+
+
 def _by_name(initializer: Initializer) -> dict[str, Any]:
-    if not (isinstance(initializer.source, Builder) and initializer.source.built_in):
+    if not (isinstance(initializer.source, Builder) and initializer.source.draw):
         return {}
     try:
         options = json.dumps(initializer.options, allow_nan=False, default=lambda v: v.tolist())
-    except (AttributeError, ValueError):  # a generator, complex numbers
+    except (AttributeError, TypeError, ValueError):  # a generator, complex numbers
         return {}
     return {"name": initializer.name, "options": json.loads(options)}
 

@@ -51,10 +51,15 @@ def hyperparameters(settings: Settings, inputs: int) -> Hyperparameters:
 
 
 def fit(
-    weights: Weights, hyper: Hyperparameters, data: Dataset, seed: int | None, threads: int
+    settings: Settings, weights: Weights, hyper: Hyperparameters, data: Dataset, seed: int | None
 ) -> Model:
+    threads, gains = settings.threads, None
+    if settings.calibration:
+        gains = settings.calibration.learn(
+            weights.dynamics(hyper), _fitted_inputs(weights, hyper, data)
+        )
     ridge = ridge_for(data.fitted_rows, weights.features, weights.columns, hyper.tikh, threads)
-    kernel = weights.compile(hyper)
+    kernel = weights.compile(hyper, gains)
     states = np.zeros((len(data.series), weights.units), weights.dtype)
     block = np.empty((ridge.block_rows, ridge.width), weights.dtype)
     noisy = _with_noise(data, hyper.noise, seed)
@@ -68,9 +73,23 @@ def fit(
     else:
         end = Position(states, last_rows(data.series, max(weights.lags)), data.series.shape)
     report = Report(data.fitted_rows, len(data.series), ridge.solver)
-    model = Model(weights, hyper, Wout, end, report)
+    model = Model(weights, hyper, Wout, end, report, gains, data.names)
     model.adopt(weights.add_readout(kernel, Wout))
     return model
+
+
+def _fitted_inputs(weights: Weights, hyper: Hyperparameters, data: Dataset) -> Iterator[Array]:
+    """u at each step of each segment, as the kernel puts it together."""
+    kernel = weights.compile(hyper)
+    for member, end in enumerate(data.fit_ends):
+        if end > data.first_target:
+            inputs = np.empty((1, end - 1, weights.inputs), weights.dtype)
+            exog = data.exog.stack([member])[:, 1:end] if data.exog else None
+            state = np.zeros((1, weights.units), weights.dtype)
+            kernel.run(
+                state, end - 1, data.series.stack([member]), 1, weights.lags, exog, inputs=inputs
+            )
+            yield inputs[0]
 
 
 def _with_noise(data: Dataset, noise: float, seed: int | None) -> Iterator[Array]:

@@ -1,5 +1,8 @@
 """What the builders of sparse matrices share. Time and memory follow the number of edges."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
@@ -10,10 +13,23 @@ from echocast.checks import Array
 from echocast.weights.matrices import Matrix
 
 
-def require_room(entries: float) -> None:
+def require_room(entries: float, *, stored_sparse: bool = False) -> None:
+    """Building takes a few working copies of the entries, and of their indices if sparse."""
+    n_bytes = entries * (80 if stored_sparse else 32)
     checks.fits_in_memory(
-        f"A matrix of {entries:,.0f} entries", 80 * entries, "Use fewer units or fewer links."
+        f"A matrix of {entries:,.0f} entries", n_bytes, "Use fewer units or fewer links."
     )
+
+
+def require_below_n(n: int, **parameters: int) -> None:
+    for name, value in parameters.items():
+        if value >= n:
+            raise ValueError(f"{name} must be below the number of units, {n}, got {value}.")
+
+
+def from_equal_rows(n: int, columns: Array, values: Array) -> Matrix:
+    """From the entries of a matrix that has as many in each row, row after row."""
+    return sparse.csr_array((values, columns, np.arange(n + 1) * (len(values) // n)), (n, n))
 
 
 def from_edges(
@@ -29,11 +45,36 @@ def from_edges(
 
 
 def random_signs(rng: Generator, shape: int | np.integer | tuple[int, ...]) -> Array:
-    return 2.0 * rng.integers(2, size=shape, dtype=np.int8) - 1
+    return 2 * rng.integers(2, size=shape, dtype=np.int8) - 1
 
 
 def random_places(n: int, count: int, rng: Generator) -> tuple[Array, Array]:
     """The columns and rows of `count` distinct places in an n by n matrix."""
-    require_room(count)
-    rows, columns = np.divmod(np.sort(rng.choice(n * n, count, replace=False, shuffle=False)), n)
+    require_room(count, stored_sparse=True)
+    if count > n * n / 20:  # a mask is faster than sorting, and no larger than the result
+        taken = rng.integers(256, size=n * n, dtype=np.uint8) < round(256 * count / n**2)
+        surplus = np.count_nonzero(taken) - count
+        taken[rng.choice(np.flatnonzero(taken == (surplus > 0)), abs(surplus), replace=False)] ^= (
+            True
+        )
+        places = np.flatnonzero(taken)
+    else:
+        places = np.sort(rng.choice(n * n, count, replace=False, shuffle=False))
+    rows = places // max(n, 1)
+    columns = places - rows * n
     return columns, rows
+
+
+def signed_graph(n: int, sources: Array, targets: Array, rng: Generator, directed: bool) -> Matrix:
+    """Distinct edges with weights ±1; an undirected one has the same weight both ways."""
+    return from_edges(n, sources, targets, random_signs(rng, len(sources)), both_ways=not directed)
+
+
+def first_connected(draw: Callable[[], Any], tries: int, setting: str) -> Matrix:
+    from scipy.sparse.csgraph import connected_components
+
+    for _ in range(tries):
+        W = draw()
+        if connected_components(W, connection="weak")[0] == 1:
+            return W
+    raise ValueError(f"None of {tries} graphs with {setting} was connected. Raise that, or tries.")

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
+import numpy as np
+
 from echocast import checks, rules
 from echocast.checks import Array
-from echocast.weights.matrices import Matrix, as_matrix, dense, is_graph
+from echocast.weights.matrices import Matrix, as_matrix, dense, in_public_form, is_graph, scaled
 from echocast.weights.radius import spectral_radius as measure_radius
 from echocast.weights.registry import FEEDBACK, RECURRENT, Builder, Registry
 
@@ -38,13 +40,13 @@ class Initializer:
             source, options = spec[0], dict(spec[1])
         if not _names_builder(source):
             return cls(as_matrix(registry.argument, source))
-        builder = registry.find(source) if isinstance(source, str) else _wrap(source, registry)
+        builder = registry.find(source) if isinstance(source, str) else registry.builder_of(source)
         if "rescale" in options:
             raise TypeError(
                 f"rescale is not a parameter of {builder.name}. Pass "
                 f"get_recurrent_initializer({builder.name!r}, rescale=...) as the initializer."
             )
-        if builder.built_in:
+        if builder.draw:
             checks.known_keywords(builder.name, options, [*builder.defaults, "seed", "dtype"])
         return cls(builder, options)
 
@@ -58,14 +60,16 @@ class Initializer:
         builder = self.source
         if not isinstance(builder, Builder):
             return as_matrix(registry.argument, builder, shape)
-        accepted = {"seed"} if builder.built_in else _accepted_keywords(builder.function)
-        offered = {
-            key: value for key, value in [("seed", seed), ("dtype", dtype)] if key in accepted
-        }
-        options = {**offered, **builder.defaults, **self.options}
-        if "seed" in offered and options["seed"] is None:
+        sizes, options = shape[: registry.axes], {**builder.defaults, **self.options}
+        accepted = {"seed"} if builder.draw else _accepted_keywords(builder.function)
+        if "seed" in accepted and options.get("seed") is None:
             options["seed"] = seed
-        built = builder.function(*shape[: registry.axes], **options)
+        if builder.draw:
+            options.pop("dtype", None)  # ours are always drawn in float64
+            return builder.draw(*sizes, **options)
+        if "dtype" in accepted:
+            options.setdefault("dtype", dtype)
+        built = builder.function(*sizes, **options)
         return as_matrix(f"The result of {registry.argument} {builder.name}", built, shape)
 
     def __repr__(self) -> str:
@@ -97,7 +101,7 @@ class RecurrentInitializer(Initializer):
         target = _AUTO_RADIUS if target == "auto" else target
         radius = self._radius(W)
         if radius > 0:
-            return W * (target / radius)
+            return scaled(W, target / radius)
         if target > 0:
             checks.warn(
                 f"W ({self.name}, {n} units) has spectral radius 0, so it cannot be scaled to "
@@ -105,6 +109,17 @@ class RecurrentInitializer(Initializer):
                 RuntimeWarning,
             )
         return W
+
+    def initialize(self, weight: "Array | int", spectral_radius: Radius = None) -> Any:
+        """Fill a square float array in place and return it; or, given a size, return a new W."""
+        if not isinstance(weight, np.ndarray):
+            return in_public_form(self.build(rules.unit_count("weight", weight), spectral_radius))
+        if weight.ndim != 2 or weight.shape[0] != weight.shape[1] or weight.dtype.kind != "f":
+            raise ValueError(
+                f"weight must be a square float array, got {weight.dtype} of shape {weight.shape}."
+            )
+        weight[:] = dense(self.build(len(weight), spectral_radius))
+        return weight
 
     def warn_if_ignoring(self, setting: str) -> None:
         if self.rescale is None and not self.rescales:
@@ -118,7 +133,7 @@ class RecurrentInitializer(Initializer):
         if isinstance(self.source, Builder) and self.source.radius:
             parameters = {key: self.options.get(key, v) for key, v in self.source.defaults.items()}
             radius = self.source.radius(n=W.shape[0], **parameters)
-        return measure_radius(W) if radius is None else float(radius)
+        return measure_radius(in_public_form(W)) if radius is None else float(radius)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,6 +164,11 @@ def get_recurrent_initializer(
     return replace(initializer, rescale=rules.optional(checks.flag)("rescale", rescale))
 
 
+def get_feedback_initializer(name: Any, **parameters: Any) -> FeedbackInitializer:
+    """The named builder of Win with its parameters and, optionally, a `seed` of its own."""
+    return feedback_from((name, parameters) if parameters else name)
+
+
 def recurrent_from(spec: Any, topology: Any = None) -> RecurrentInitializer:
     if spec is not None and topology is not None:
         raise ValueError("recurrent_initializer and topology are synonyms. Give only one of them.")
@@ -171,14 +191,6 @@ def check_radius(name: str, value: Any) -> Radius:
 
 def _names_builder(value: object) -> bool:
     return isinstance(value, str) or (callable(value) and not is_graph(value))
-
-
-def _wrap(function: Any, registry: Registry) -> Builder:
-    """A registered function keeps what is known about it."""
-    for builder in registry.builders.values():
-        if builder.function is function:
-            return builder
-    return Builder(getattr(function, "__name__", type(function).__name__), function)
 
 
 def _accepted_keywords(function: Any) -> set[str]:

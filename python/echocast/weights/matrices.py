@@ -1,4 +1,4 @@
-"""The two ways a weight matrix is held, and how anything matrix-like becomes one of them."""
+"""The ways a weight matrix is held, and how anything matrix-like becomes one of them."""
 
 import sys
 from typing import Any, TypeAlias
@@ -8,8 +8,9 @@ from scipy import sparse
 
 from echocast import checks
 from echocast.checks import Array
+from echocast.weights.low_rank import LowRank
 
-Matrix: TypeAlias = "Array | sparse.csr_array[Any]"
+Matrix: TypeAlias = "Array | sparse.csr_array[Any] | LowRank"
 
 
 def is_graph(value: object) -> bool:
@@ -19,7 +20,11 @@ def is_graph(value: object) -> bool:
 
 def as_matrix(name: str, value: Any, shape: tuple[int, int] | None = None) -> Matrix:
     """A checked float64 copy of an array, a SciPy sparse matrix or a networkx graph."""
-    if is_graph(value):
+    if isinstance(value, LowRank) and value.shape == (shape or value.shape):
+        return value
+    if isinstance(value, LowRank):
+        value = value.toarray()
+    elif is_graph(value):
         value = _adjacency(value)
     elif hasattr(value, "detach"):  # a PyTorch tensor
         value = value.detach().cpu().to_dense()
@@ -42,12 +47,32 @@ def dense(matrix: Matrix) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def in_public_form(matrix: Matrix) -> Any:
+    """An ndarray or a CSR array: callers never meet LowRank."""
+    return dense(matrix) if isinstance(matrix, LowRank) else matrix
+
+
 def entries(matrix: Matrix) -> Array:
+    """The numbers that are stored."""
+    if isinstance(matrix, LowRank):
+        return np.column_stack([matrix.diagonal, matrix.left, matrix.right])
     return matrix if isinstance(matrix, np.ndarray) else matrix.data
+
+
+def scaled(matrix: Matrix, gain: "float | Array") -> Matrix:
+    """Times a number, or times a gain for each row."""
+    gains = np.broadcast_to(gain, matrix.shape[0])
+    if isinstance(matrix, np.ndarray | LowRank):
+        return matrix * gains[:, None]
+    result = matrix.copy()
+    result.data *= np.repeat(gains, np.diff(matrix.indptr))
+    result.eliminate_zeros()
+    return result
 
 
 def read_only(matrix: Any, dtype: str) -> Any:
     """A view to hand out: writing to it raises, where writing to a copy would change nothing."""
+    matrix = in_public_form(matrix)
     values = entries(matrix).astype(dtype, copy=False).view()
     values.flags.writeable = False
     if isinstance(matrix, np.ndarray):

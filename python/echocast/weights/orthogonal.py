@@ -1,19 +1,67 @@
 """Orthogonal matrices times a gain: they shrink every direction of the state alike."""
 
+from functools import partial
+from typing import Annotated
+
 import numpy as np
 from numpy.random import Generator
-from scipy import sparse
 
-from echocast import extension
+from echocast import checks, extension, rules
+from echocast.checks import Array
 from echocast.rules import Real
+from echocast.weights.edges import from_equal_rows, require_room
+from echocast.weights.low_rank import LowRank, most_useful_rank
 from echocast.weights.matrices import Matrix
 from echocast.weights.registry import RECURRENT
 
 _orthogonal = RECURRENT.built_in(prescaled=True, radius=lambda gain, **_: abs(gain))
+_reflectors = rules.optional(partial(checks.integer, high=1_000_000))
 
 
 @_orthogonal
 def signed_permutation_matrix(n: int, rng: Generator, gain: Real = 1.0) -> Matrix:
     """One entry of ±gain in each row and column."""
     columns, signs = extension.kernels.signed_permutation(n, rng.bit_generator.random_raw())
-    return sparse.csr_array((gain * signs, columns, np.arange(n + 1, dtype=np.int32)), (n, n))
+    return from_equal_rows(n, columns, gain * signs)
+
+
+@_orthogonal
+def orthogonal_matrix(n: int, rng: Generator, gain: Real = 1.0) -> Matrix:
+    """Dense, and uniform among all orthogonal matrices."""
+    return gain * haar(n, rng)
+
+
+@_orthogonal
+def householder_orthogonal_matrix(
+    n: int, rng: Generator, gain: Real = 1.0, reflectors: Annotated[int | None, _reflectors] = None
+) -> Matrix:
+    """A product of random reflections, n by default. A few are kept as factors, at O(n) each."""
+    count, seed = n if reflectors is None else reflectors, rng.bit_generator.random_raw()
+    if count == 0:
+        return from_equal_rows(n, np.arange(n), np.full(n, gain))
+    if count <= most_useful_rank(n):
+        require_room(n * count)
+        left, right = extension.kernels.reflection_factors(n, count, seed)
+        return LowRank(np.full(n, gain), -gain * left, right)
+    require_room(n * n)
+    W: Array = extension.kernels.reflection_product(n, count, seed, extension.usable_cores())
+    return gain * W
+
+
+def haar(n: int, rng: Generator) -> Array:
+    """The Q of a Gaussian matrix, with R's diagonal made positive.
+
+    Factoring would reflect n independent Gaussian vectors, so drawing those halves the work.
+    """
+    from scipy.linalg.lapack import dorgqr
+
+    require_room(n * n)
+    vectors = np.zeros((n, n))
+    for row in range(n):
+        rng.standard_normal(out=vectors[row, row:])
+    lengths = np.copysign(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), vectors.diagonal())
+    pivots = vectors.diagonal() + lengths
+    vectors /= pivots[:, None]
+    Q: Array = dorgqr(vectors.T, pivots / lengths, lwork=64 * n, overwrite_a=True)[0]
+    Q *= -np.sign(lengths)
+    return Q

@@ -34,8 +34,9 @@ def spectral_radius(matrix: np.ndarray | sparse.csr_array) -> float:
     if not math.isfinite(radius):
         raise ValueError(
             f"the spectral radius of this {size} x {size} matrix could not be measured to 1e-6: "
-            "its largest eigenvalues are too crowded or too sensitive to rounding. Pass "
-            "spectral_radius=None to keep the matrix as built, and scale it yourself."
+            "its largest eigenvalues are too crowded or too sensitive to rounding. Scale it "
+            "yourself and keep it so, with spectral_radius=None on a Reservoir or with "
+            "get_recurrent_initializer(matrix, rescale=False)."
         )
     return float(radius)
 

@@ -4,12 +4,14 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, SupportsIndex, TypeVar, cast
 
 import numpy as np
 
 from echocast import checks, rules
-from echocast.weights.matrices import Matrix
+from echocast.weights.matrices import Matrix, entries, in_public_form
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,11 @@ class Builder:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     # The spectral radius from the size and the parameters, or None where it must be measured.
     radius: Callable[..., float | None] | None = None
-    built_in: bool = False
+    # For our own builders: `function` before its result is cast, or expanded from its factors.
+    draw: Callable[..., Matrix] | None = None
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return (_built_in_of, (self.function,)) if self.draw else super().__reduce_ex__(protocol)
 
 
 @dataclass(frozen=True)
@@ -43,53 +49,122 @@ class Registry:
 
     def built_in(
         self, *, prescaled: bool = False, radius: Callable[..., float | None] | None = None
-    ) -> Callable[[Callable[..., Matrix]], Callable[..., Matrix]]:
+    ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         """Turn `name_suffix(sizes, [rng], parameters)` into a registered public function.
 
         That takes `seed` and `dtype` in place of `rng`, and checks every argument.
         """
 
-        def register(draw: Callable[..., Matrix]) -> Callable[..., Matrix]:
-            name, public = draw.__name__.rpartition("_")[0], _public_function(draw, self.axes)
-            defaults = {
-                key: parameter.default
-                for key, parameter in inspect.signature(draw).parameters.items()
-                if parameter.default is not parameter.empty
-            }
-            self.add(Builder(name, public, prescaled, defaults, radius, built_in=True))
+        def register(recipe: Callable[..., Any]) -> Callable[..., Any]:
+            signature = _public_signature(recipe)
+            draw = _checked(recipe, signature, self.axes)
+
+            @functools.wraps(recipe)
+            def public(*args: Any, dtype: Any = "float64", **kwargs: Any) -> Any:
+                dtype = checks.precision("dtype", dtype)
+                return in_public_form(draw(*args, **kwargs)).astype(dtype, copy=False)
+
+            public.__signature__ = signature  # type: ignore[attr-defined]
+            own = list(signature.parameters.values())[self.axes : -2]
+            defaults = {parameter.name: parameter.default for parameter in own}
+            name = recipe.__name__.rpartition("_")[0]
+            self.add(Builder(name, public, prescaled, defaults, radius, draw))
             return public
 
         return register
+
+    def registrar(
+        self, name: str, prescaled: bool, defaults: Mapping[str, Any]
+    ) -> Callable[[Function], Function]:
+        if not isinstance(name, str):
+            raise TypeError(
+                f"name must be text, got {checks.show(name)}. Write @register...('name')."
+            )
+
+        def register(function: Function) -> Function:
+            self.add(Builder(name, function, checks.flag("prescaled", prescaled), defaults))
+            return function
+
+        return register
+
+    def builder_of(self, function: Any) -> Builder:
+        """A registered function keeps what is known about it."""
+        for builder in self.builders.values():
+            if builder.function is function:
+                return builder
+        return Builder(getattr(function, "__name__", type(function).__name__), function)
 
 
 RECURRENT = Registry("recurrent_initializer", axes=1)
 FEEDBACK = Registry("feedback_initializer", axes=2)
 
 
-def _public_function(draw: Callable[..., Matrix], axes: int) -> Callable[..., Matrix]:
-    inner = inspect.signature(draw)
-    parameters = [parameter for key, parameter in inner.parameters.items() if key != "rng"]
-    keywords = {"seed": None, "dtype": "float64"}
-    parameters += [
-        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=default)
-        for key, default in keywords.items()
-    ]
-    signature = inner.replace(parameters=parameters)
+def register_recurrent_initializer(
+    name: str, prescaled: bool = False, **defaults: Any
+) -> Callable[[Function], Function]:
+    """A decorator that names `function(n, **parameters)`, which returns a matrix or a graph.
 
-    @functools.wraps(draw)
-    def public(*args: Any, **kwargs: Any) -> Matrix:
-        checks.known_keywords(draw.__name__, kwargs, signature.parameters)
-        arguments = {**keywords, **signature.bind(*args, **kwargs).arguments}
-        seed, dtype = arguments.pop("seed"), checks.precision("dtype", arguments.pop("dtype"))
-        arguments = rules.checked(draw, arguments)
-        for size in list(signature.parameters)[:axes]:
+    It gets `seed` and `dtype` if it takes them. `prescaled` says that it owns its scale.
+    """
+    return RECURRENT.registrar(name, prescaled, defaults)
+
+
+def register_feedback_initializer(name: str, **defaults: Any) -> Callable[[Function], Function]:
+    """A decorator that names `function(units, inputs, **parameters)`, which returns a matrix."""
+    return FEEDBACK.registrar(name, False, defaults)
+
+
+def catalogue() -> dict[str, dict[str, dict[str, Any]]]:
+    """Under "recurrent" and "feedback": each name's summary, parameters and whether prescaled."""
+    return {
+        kind: {
+            name: {
+                "summary": (inspect.getdoc(builder.function) or "").partition("\n")[0],
+                "parameters": dict(builder.defaults),
+                "prescaled": builder.prescaled,
+            }
+            for name, builder in sorted(registry.builders.items())
+        }
+        for kind, registry in [("recurrent", RECURRENT), ("feedback", FEEDBACK)]
+    }
+
+
+def _built_in_of(function: Any) -> Builder:
+    return (FEEDBACK if function.__name__.endswith("_feedback") else RECURRENT).builder_of(function)
+
+
+def _public_signature(recipe: Callable[..., Any]) -> inspect.Signature:
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for name, parameter in inspect.signature(recipe).parameters.items()
+        if name != "rng"
+    ]
+    for name, default in ("seed", None), ("dtype", "float64"):
+        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default))
+    return inspect.Signature(parameters)
+
+
+def _checked(recipe: Any, signature: inspect.Signature, axes: int) -> Callable[..., Matrix]:
+    is_random = "rng" in inspect.signature(recipe).parameters
+
+    def draw(*args: Any, seed: Any = None, **kwargs: Any) -> Matrix:
+        checks.known_keywords(recipe.__name__, kwargs, signature.parameters)
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        arguments = rules.checked(recipe, dict(list(bound.arguments.items())[:-2]))
+        for size in list(arguments)[:axes]:
             arguments[size] = rules.unit_count(size, arguments[size])
         if not isinstance(seed, np.random.Generator):
             seed = rules.seed("seed", seed)
-        if "rng" in inner.parameters:
-            arguments["rng"] = np.random.default_rng(seed)
-        matrix: Any = draw(**arguments)
-        return cast(Matrix, matrix.astype(dtype, copy=False))
+        with np.errstate(over="ignore", invalid="ignore"):
+            matrix = recipe(
+                **arguments, **({"rng": np.random.default_rng(seed)} if is_random else {})
+            )
+        if not np.isfinite(entries(matrix)).all():
+            raise ValueError(f"{recipe.__name__} overflows with {arguments}. Use smaller values.")
+        if hasattr(matrix, "eliminate_zeros"):
+            matrix.sum_duplicates()
+            matrix.eliminate_zeros()
+        return cast(Matrix, matrix)
 
-    public.__signature__ = signature  # type: ignore[attr-defined]
-    return public
+    return draw

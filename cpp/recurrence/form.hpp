@@ -1,4 +1,8 @@
-// Which unit sits in which slot. Callers only ever see units.
+// What the forms of the recurrent matrix have in common.
+//
+// A form has a `name`, an `order`, a `cost()`, and multiply<Layout>(range, operands, finish), which
+// calls finish(tile, W state + bias) for each tile of the range, with the sums in registers.
+// The range starts on a tile.
 #pragma once
 
 #include <numeric>
@@ -7,6 +11,14 @@
 
 namespace echocast {
 
+template <class Scalar>
+struct Operands {
+  const Scalar* state;  // with a margin of zeros, one tile wide, on either side
+  const Scalar* bias;
+  const Scalar* scratch;  // as Recurrence::project left it for this state
+};
+
+// Which unit sits in which slot. Callers only ever see units.
 struct Order {
   std::vector<std::int32_t> unit_of, slot_of;
 

@@ -1,0 +1,105 @@
+"""Deterministic matrices with their entries on or near the diagonal."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import numpy as np
+from scipy import sparse
+
+from echocast import checks, rules
+from echocast.rules import Count, Real, Whole
+from echocast.weights.edges import require_below_n, require_room
+from echocast.weights.matrices import Matrix
+from echocast.weights.registry import RECURRENT
+
+
+def _diagonals(n: int, offsets: Iterable[int], weights: Iterable[float]) -> Matrix:
+    """W[i, i + offset] = weight."""
+    offsets = list(offsets)
+    require_room(n * len(offsets), stored_sparse=True)
+    return sparse.diags_array(list(weights), offsets=offsets, shape=(n, n), format="csr")
+
+
+def _chain_radius(length: int) -> float:
+    """Of a chain whose neighbours are linked both ways with weight 1."""
+    return 2 * np.cos(np.pi / (length + 1)) if length > 1 else 0.0
+
+
+@RECURRENT.built_in(radius=lambda **_: 0)
+def zeros_matrix(n: int) -> Matrix:
+    """No recurrence."""
+    return sparse.csr_array((n, n))
+
+
+@RECURRENT.built_in(radius=lambda **_: 0)
+def delay_line_matrix(n: int, weight: Real = 0.1, shift: Count = 1) -> Matrix:
+    """Each unit feeds the one `shift` places on. Its spectral radius is 0."""
+    require_below_n(n, shift=shift)
+    return _diagonals(n, [-shift], [weight])
+
+
+def _two_way_radius(
+    n: int, weight: float, backward_weight: float, shift: int, backward_shift: int
+) -> float | None:
+    if shift != backward_shift:
+        return None
+    return float(
+        np.sqrt(abs(weight)) * np.sqrt(abs(backward_weight)) * _chain_radius(-(-n // shift))
+    )
+
+
+@RECURRENT.built_in(radius=_two_way_radius)
+def delay_line_backward_matrix(
+    n: int,
+    weight: Real = 0.1,
+    backward_weight: Real = 0.1,
+    shift: Count = 1,
+    backward_shift: Count = 1,
+) -> Matrix:
+    """A delay line in which each unit also feeds the one `backward_shift` places back."""
+    require_below_n(n, shift=shift, backward_shift=backward_shift)
+    return _diagonals(n, [-shift, backward_shift], [weight, backward_weight])
+
+
+@RECURRENT.built_in(
+    radius=lambda n, weight, decay, bandwidth: (
+        n * abs(weight) if (decay, bandwidth) == (1, None) else None
+    )
+)
+def toeplitz_matrix(
+    n: int,
+    weight: Real = 0.1,
+    decay: Real = 1.0,
+    bandwidth: Annotated[int | None, rules.optional(checks.integer)] = None,
+) -> Matrix:
+    """weight · decay^|i - j|, and 0 beyond `bandwidth`."""
+    offsets = np.arange(1 - n, n)
+    weights = weight * decay ** abs(offsets)
+    weights[abs(offsets) > (n if bandwidth is None else bandwidth)] = 0
+    if np.count_nonzero(weights) < n / 4:
+        kept = (weights != 0) | (offsets == 0)
+        return _diagonals(n, offsets[kept], weights[kept])
+    require_room(n * n)
+    return np.lib.stride_tricks.sliding_window_view(weights, n)[::-1].copy()
+
+
+@RECURRENT.built_in(
+    radius=lambda n, weight, bandwidth: (
+        abs(weight) * (1 + _chain_radius(n)) if bandwidth == 1 else None
+    )
+)
+def band_matrix(n: int, weight: Real = 0.1, bandwidth: Whole = 1) -> Matrix:
+    """`weight` wherever |i - j| is at most `bandwidth`."""
+    require_below_n(n, bandwidth=bandwidth)
+    return toeplitz_matrix(n, weight, bandwidth=bandwidth)
+
+
+@RECURRENT.built_in(radius=lambda n, weight, block_size: block_size * abs(weight))
+def block_diagonal_matrix(n: int, weight: Real = 1.0, block_size: Count = 1) -> Matrix:
+    """Square blocks filled with `weight`; the units left over have no links."""
+    checks.integer(f"With n={n}, block_size", block_size, 1, n)
+    require_room(n * block_size, stored_sparse=True)
+    blocks = n // block_size
+    starts = np.minimum(np.arange(n + 1), blocks * block_size) * block_size
+    columns = np.repeat(np.arange(blocks * block_size).reshape(blocks, -1), block_size, axis=0)
+    return sparse.csr_array((np.full(columns.size, weight), columns.ravel(), starts), (n, n))
