@@ -30,28 +30,32 @@ def _step_microseconds(n: int, spec: Any) -> float:
 
 
 def construction() -> None:
-    """A reservoir that is ready to run, unscaled and then with the default scaling."""
+    """A reservoir that is ready to run, unscaled and then scaled unless it is prescaled."""
     has_resdag = importlib.util.find_spec("resdag")
-    print("\n### Families at about 2,000 units\n")
-    print("| family | build, ms | resdag, ms | ratio | build and scale, ms | kernel | step, µs |")
-    print("|---" * 7 + "|")
+    print("\n### Families at about 2,000 units, ms to build\n")
+    print("| family | build | resdag | ratio | with scaling | resdag | ratio | kernel | step, µs |")
+    print("|---" * 9 + "|")
     warnings.filterwarnings("ignore", ".*spectral radius 0")
     specs: list[tuple[str, Any]] = [(name, {}) for name in weights.catalogue()["recurrent"]]
     for name, options in [*specs, ("householder_orthogonal", {"reflectors": 4})]:
         n, spec = _SIZES.get(name, 2000), (name, options)
         ours = functools.partial(Reservoir, n, 3, topology=spec, seed=0)
-        contenders = {"ours": (functools.partial(ours, spectral_radius=None), 1)}
-        if has_resdag:
-            contenders["resdag"] = functools.partial(_resdag_layer, n, spec, None), 1
-        times = race(contenders, rounds=2)
-        target, theirs = 10 if name in _TEN_TIMES else 1, times.get("resdag", np.nan)
-        ratio = f"{theirs / times['ours']:.1f}" + " (missed)" * (theirs < target * times["ours"])
-        print(
-            f"| `{name}`{f', {options}' * bool(options)} | {1e3 * times['ours']:.1f} "
-            f"| {1e3 * theirs:.0f} | {ratio} | {1e3 * seconds(ours):.0f} | {ours().recurrence} "
-            f"| {_step_microseconds(n, spec):.1f} |",
-            flush=True,
-        )
+        cells = []
+        for radius in None, 0.9:
+            if radius and weights.catalogue()["recurrent"][name]["prescaled"]:
+                cells += [""] * 3
+                continue
+            contenders = {"ours": (functools.partial(ours, spectral_radius=radius), 1)}
+            if has_resdag:
+                contenders["resdag"] = functools.partial(_resdag_layer, n, spec, radius), 1
+            times = race(contenders, rounds=2)
+            ratio = times.setdefault("resdag", np.nan) / times["ours"]
+            missed = ratio < (10 if name in _TEN_TIMES else 1)
+            cells += [f"{1e3 * times['ours']:.1f}", f"{1e3 * times['resdag']:.0f}"]
+            cells.append(f"{ratio:.1f}" + " (missed)" * missed)
+        label = f"`{name}`" + "".join(f", {key}={value}" for key, value in options.items())
+        cells += [ours().recurrence, f"{_step_microseconds(n, spec):.1f}"]
+        print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 
 def million_units() -> None:

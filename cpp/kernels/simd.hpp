@@ -5,7 +5,8 @@
 #include <cstdint>
 #include <cstring>
 #include <utility>
-#include <vector>
+
+#include "kernels/buffer.hpp"
 
 // Packets stay in registers only if the lambda that works on a tile is inlined, and loops over
 // its packets are unrolled.
@@ -38,9 +39,6 @@ using Packet = typename Eigen::internal::packet_traits<Scalar>::type;
 
 template <class Scalar>
 inline constexpr int packet_size = Eigen::internal::packet_traits<Scalar>::size;
-
-template <class Value>
-using Buffer = std::vector<Value, Eigen::aligned_allocator<Value>>;
 
 template <class Scalar>
 EIGEN_ALWAYS_INLINE Packet<Scalar> splat(Scalar value) {

@@ -1,6 +1,8 @@
 // A dense matrix with a row per slot, stored in the order in which the tiles read it.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/layout.hpp"
 
 namespace echocast {
@@ -11,12 +13,15 @@ class TiledMatrix {
   TiledMatrix() = default;
 
   template <class Entry>
-  TiledMatrix(Index rows, Index columns, const Entry& entry)
-      : columns_(columns), values_(round_up(rows, height) * columns) {
-    for (Index row = 0; row < rows; ++row) {
-      Scalar* first = values_.data() + (row - row % height) * columns + row % height;
-      for (Index column = 0; column < columns; ++column) {
-        first[column * height] = static_cast<Scalar>(entry(row, column));
+  TiledMatrix(Index rows, Index columns, const Entry& entry) : columns_(columns) {
+    values_.reserve(round_up(rows, height) * columns);
+    for (Index first = 0; first < rows; first += height) {
+      values_.resize(values_.size() + height * columns);
+      Scalar* tile = values_.data() + first * columns;
+      for (Index column = 0; column < columns; ++column, tile += height) {
+        for (Index row = first; row < std::min(first + height, rows); ++row) {
+          tile[row - first] = static_cast<Scalar>(entry(row, column));
+        }
       }
     }
   }

@@ -56,8 +56,8 @@ class Recurrence {
 
   static Form sparse(const Csr& matrix, bool use_structure) {
     if (use_structure) {
-      const double budget = cycles_per_gathered_link * matrix.values.size() + 30;
-      if (auto shifts = Shifts<Scalar>::within(budget, matrix)) return std::move(*shifts);
+      auto shifts = Shifts<Scalar>::if_faster_than(cycles_per_gathered_link, matrix);
+      if (shifts) return std::move(*shifts);
     }
     if (matrix.size() <= 1 << 16) return SlicedCsr<Scalar, std::uint16_t>(matrix);
     return SlicedCsr<Scalar, std::uint32_t>(matrix);

@@ -17,12 +17,15 @@ class Shifts {
  public:
   static constexpr const char* name = "shift";
 
-  // Nothing if it would take more than `budget` cycles.
-  static std::optional<Shifts> within(double budget, const Csr& matrix) {
+  // Nothing unless it beats that many cycles for each link. Gives up once it is clearly behind.
+  static std::optional<Shifts> if_faster_than(double link_cycles, const Csr& matrix) {
     Shifts shifts(along_chains(matrix));
+    const double total = link_cycles * matrix.values.size();
+    double budget = 30;
     for (Index first = 0; first < matrix.size(); first += height) {
-      shifts.add_tile(matrix, first);
-      if (shifts.cost().unit_lanes > budget) return std::nullopt;
+      budget += link_cycles * shifts.add_tile(matrix, first);
+      if (shifts.cost().unit_lanes > std::min(budget + total / 20 + 200, total + 30))
+        return std::nullopt;
     }
     return shifts;
   }
@@ -109,8 +112,10 @@ class Shifts {
     return Order(std::move(units));
   }
 
-  void add_tile(const Csr& matrix, Index first) {
+  // Returns the number of links.
+  std::size_t add_tile(const Csr& matrix, Index first) {
     std::vector<Link> links;
+    links.reserve(4 * height);
     for (Index slot = first; slot < std::min(first + height, order.size()); ++slot) {
       const Index row = order.unit_of[slot];
       for (Index at = matrix.row_starts[row]; at < matrix.row_starts[row + 1]; ++at) {
@@ -139,6 +144,7 @@ class Shifts {
       }
     }
     starts_.push_back({tile_offsets_.size(), patches_.size()});
+    return links.size();
   }
 
   std::vector<Starts> starts_{{0, 0}};

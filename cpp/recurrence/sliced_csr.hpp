@@ -17,6 +17,8 @@ class SlicedCsr {
   static constexpr const char* name = "sparse";
 
   explicit SlicedCsr(const Csr& matrix) : order(order_by_length(matrix)) {
+    weights_.reserve(matrix.values.size() * 9 / 8);
+    sources_.reserve(weights_.capacity());
     const auto length = [&](Index slot) { return matrix.length(order.unit_of[slot]); };
     for (Index first = 0; first < order.size(); first += tile_slots<Scalar>) {
       const Index end = std::min(first + tile_slots<Scalar>, round_up(order.size(), lanes));

@@ -47,7 +47,10 @@ def stored_for_speed(W: Matrix, sparse: bool | None) -> Matrix:
     if sparse is None and isinstance(W, LowRank):
         return W
     if sparse is None:
-        sparse = bool(np.count_nonzero(entries(W)) <= max(_DENSE_SHARE * n, 3) * n)
+        most, values = max(_DENSE_SHARE * n, 3) * n, entries(W).ravel("K")
+        # A full matrix shows itself in its first entries.
+        sparse = not values[: int(most) + 1].all() or len(values) <= most
+        sparse = sparse and bool(np.count_nonzero(values) <= most)
     if sparse:
         return W if isinstance(W, csr_array) else csr_array(dense(W))
     checks.fits_in_memory(f"A dense W with {n:,} units", 24 * n * n, "Leave sparse=None.")

@@ -9,6 +9,7 @@ from scipy import sparse
 from echocast import checks, rules
 from echocast.rules import Count, Real, Whole
 from echocast.weights.edges import require_below_n, require_room
+from echocast.weights.low_rank import LowRank, most_useful_rank
 from echocast.weights.matrices import Matrix
 from echocast.weights.registry import RECURRENT
 
@@ -73,6 +74,8 @@ def toeplitz_matrix(
     bandwidth: Annotated[int | None, rules.optional(checks.integer)] = None,
 ) -> Matrix:
     """weight · decay^|i - j|, and 0 beyond `bandwidth`."""
+    if decay == 1 and bandwidth is None and most_useful_rank(n):
+        return LowRank(np.zeros(n), np.full((n, 1), weight), np.ones((n, 1)))
     offsets = np.arange(1 - n, n)
     weights = weight * decay ** abs(offsets)
     weights[abs(offsets) > (n if bandwidth is None else bandwidth)] = 0

@@ -122,12 +122,12 @@ def _dendrocycle_family(name: str, link_probability: float) -> Any:
         W = _ring(n, core_weight, length=core) + _branches(n, core, branched, dendritic_weight)
         if L is not None:
             W += _chords(n, core, L, w, alpha)
-        rest = rng.permutation(np.arange(core + branched, n))
-        earlier, later = random_places(
-            len(rest), rng.binomial(len(rest) ** 2, link_probability), rng
+        rest, rank = n - core - branched, rng.permutation(n - core - branched)
+        sources, targets = random_places(rest, rng.binomial(rest**2, link_probability), rng)
+        forward, first = rank[sources] < rank[targets], core + branched
+        return W + from_edges(
+            n, first + sources[forward], first + targets[forward], quiescent_weight
         )
-        forward = earlier < later
-        return W + from_edges(n, rest[earlier[forward]], rest[later[forward]], quiescent_weight)
 
     draw.__name__ = draw.__qualname__ = f"{name}_matrix"
     draw.__doc__ = (

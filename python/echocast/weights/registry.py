@@ -160,7 +160,8 @@ def _checked(recipe: Any, signature: inspect.Signature, axes: int) -> Callable[.
             matrix = recipe(
                 **arguments, **({"rng": np.random.default_rng(seed)} if is_random else {})
             )
-        if not np.isfinite(entries(matrix)).all():
+            overflows = not np.isfinite(entries(matrix).sum())
+        if overflows:
             raise ValueError(f"{recipe.__name__} overflows with {arguments}. Use smaller values.")
         if hasattr(matrix, "eliminate_zeros"):
             matrix.sum_duplicates()

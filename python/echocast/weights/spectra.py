@@ -72,8 +72,10 @@ def fast_spectral_initialization_matrix(
 ) -> Matrix:
     """Uniform entries whose spectral radius tends to the given one, with no eigensolve."""
     require_room(n * n)
-    bound = spectral_radius * np.sqrt(3 / n)
-    return rng.uniform(-bound, bound, (n, n))
+    W = rng.random((n, n))
+    W -= 0.5
+    W *= 2 * spectral_radius * np.sqrt(3 / n)
+    return W
 
 
 @RECURRENT.built_in()
