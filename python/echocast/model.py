@@ -2,10 +2,11 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from echocast import checks, rules
 from echocast.calibration import with_gains
 from echocast.checks import Array
 from echocast.compiled import Compiled, Dynamics, compile_network, factored
@@ -29,6 +30,25 @@ class Report:
     rows: Count
     segments: Count
     solver: str
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    values: Annotated[list[float], rules.list_of(checks.number)]  # sigma_in in log10
+    tikh: NonNegative
+    noise: NonNegative
+    score: Real
+    flaw: str  # "blows up" or "collapses" if a long run did
+
+
+@dataclass(frozen=True)
+class SearchRecord:
+    """The evaluations on the reservoir that won, and the best score on each."""
+
+    names: list[str]
+    evaluations: list[Evaluation]
+    seed: int
+    seed_scores: dict[int, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +141,7 @@ class Model(Compiled):
     report: Report | None = None
     gains: Array | None = None  # from calibration
     names: Names = Names()  # noqa: RUF009 (it is a tuple)
+    search: SearchRecord | None = None
 
     def _compile(self) -> Any:
         return self.weights.add_readout(self.weights.compile(self.hyper, self.gains), self.Wout)

@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import ArrayLike
 
-from echocast import archive, checks, foreign, loops, queries, storage, summary, training
+from echocast import archive, checks, foreign, loops, plots, queries, storage, summary
 from echocast.checks import Array
 from echocast.dataset import read_dataset
 from echocast.model import Hyperparameters, Model
 from echocast.settings import KEYWORDS, Settings
+from echocast.tuning import search
+from echocast.tuning.space import PLAIN_DEFAULTS
+from echocast.tuning.splits import Strategy, check_strategy
 from echocast.weights.matrices import read_only
 
 _HYPERPARAMETERS = tuple(field.name for field in dataclasses.fields(Hyperparameters))
@@ -43,7 +46,15 @@ class EchoStateNetwork:
         N_wash (50): Steps at the start of each segment that are not fitted.
         rho, sigma_in, bias_in, leak_rate: ρ, σ_in, b_in (unset: 1 / σ_in) and α (unset: 1).
         tikh: The ridge penalty, added to the diagonal of the summed normal equations.
-        noise (0): Noise on the training inputs, as a share of each column's std.
+        hyperparameters_to_optimize: What `train` searches: by default those of rho, sigma_in and
+            tikh that are unset. It may add leak_rate, bias_in and noise; [] searches nothing.
+        rho_range, sigma_in_range (in log10), leak_rate_range, bias_in_range, noise_range: Bounds.
+        tikh_range: The candidates that each evaluation scans.
+        N_func_evals, N_grid, N_folds: Evaluations in all; points on each axis of a starting grid;
+            validation folds.
+        validation_metric: Replaces the score: a function of (forecast, truth), lower is better.
+        noise: Noise on the training inputs, as a share of each column's std. If unset it is 0,
+            unless the default search finds that models blow up without it.
         lags ([1]): How many steps back each input row lies.
         readout_input (True): Whether the readout sees u.
         upsample (1): The network steps over every upsample-th row.
@@ -64,24 +75,46 @@ class EchoStateNetwork:
             keywords.setdefault("N_dim", queries.columns_of_sample(y))
         self._settings, self._model = Settings().changed(dt=dt, **keywords), None
 
-    def train(self, data: Any, exog: Any = None, plot_training: bool = False) -> Self:
-        """Fit the network afresh from its settings, and return it.
+    def train(
+        self,
+        data: Any,
+        exog: Any = None,
+        plot_training: bool = False,
+        validation_strategy: Strategy | None = "recycle",
+        n_seeds: int = 1,
+        executor: Any = None,
+    ) -> Self:
+        """Search the hyperparameters that are unset, fit the readout, and return the network.
+
+        Every call starts afresh from the settings. If it fails or is interrupted, nothing changes.
 
         Args:
             data: (T,), (T, D), a batch (L, T, D), or a list of segments of any lengths.
             exog: Covariates known ahead, with one row for each row of `data`.
+            plot_training: Draw the search and a test forecast with matplotlib.
+            validation_strategy: "recycle", "single_shot", "walk_forward", "k_fold", or a function
+                from the number of fitted rows to pairs of (fit rows, validation rows).
+            n_seeds: Try the reservoirs of seed, seed + 1, ... and keep the best.
+            executor: A `concurrent.futures.Executor` for the evaluations, in place of threads.
         """
-        settings = self._settings
+        settings, strategy = self._settings, check_strategy(validation_strategy)
+        n_seeds = checks.integer("n_seeds", n_seeds, 1, 10_000)
+        if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
+            raise TypeError(f"executor must be a running Executor, got {checks.show(executor)}.")
         if checks.flag("plot_training", plot_training):
-            raise ValueError("plot_training must be False: there is no search to plot.")
+            plots.pyplot()  # fails now, not after the search
         if settings.rho is not None:
             settings.recurrent_initializer.warn_if_ignoring(f"rho={settings.rho}")
         dataset = read_dataset(settings, data, exog)
-        weights = training.draw_weights(settings, dataset, settings.seed)
-        hyper = training.hyperparameters(settings, weights.inputs)
-        self._model = training.fit(settings, weights, hyper, dataset, settings.seed)
+        self._model = model = search.train(settings, dataset, strategy, n_seeds, executor)
         if settings.verbose:
-            print(self.training_summary())
+            print(
+                *[summary.of_search(model.search)] if model.search else [],
+                self.training_summary(),
+                sep="\n",
+            )
+        if plot_training:
+            plots.plot_training(settings, dataset, model)
         return self
 
     def forecast(
@@ -161,6 +194,23 @@ class EchoStateNetwork:
     @property
     def trained(self) -> bool:
         return self._model is not None
+
+    @property
+    def bo_results(self) -> dict[str, Any] | None:
+        """The last search, or None if there was none. Lower scores are better.
+
+        `hp_names` leaves out tikh. `x_iters` has their values in each evaluation (sigma_in in
+        log10), `tikh_iters` its best tikh, `noise_iters` its noise and `func_vals` its score;
+        `x` and `fun` are the best.
+        """
+        record = self._model and self._model.search
+        return summary.as_bo_results(record) if record else None
+
+    @property
+    def seed_scores(self) -> dict[int, float] | None:
+        """The best score that the last search reached with each seed."""
+        record = self._model and self._model.search
+        return dict(record.seed_scores) if record else None
 
     @property
     def N_dim(self) -> int | None:
@@ -281,9 +331,11 @@ def _setting(name: str) -> property:
     def value(network: EchoStateNetwork) -> Any:
         if network._model and name in _HYPERPARAMETERS:
             return getattr(network._model.hyper, name)
+        if network._model and network._model.search and name == "seed":
+            return network._model.search.seed
         given = getattr(network._settings, "recurrent_initializer" if name == "topology" else name)
         if given is None:
-            return training.PLAIN_DEFAULTS.get(name)
+            return PLAIN_DEFAULTS.get(name)
         return given
 
     return property(value)

@@ -5,9 +5,9 @@ The weights minimise |X w - Y|² + tikh |w|². Each block has the columns [X, Y]
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,11 +21,12 @@ class Ridge(ABC):
     """Takes blocks with `add`; then `solve` serves any number of penalties."""
 
     solver: str
+    _svd: Any = None
 
     def __init__(self, rows: int, features: int, targets: int, threads: int) -> None:
         self.rows, self.features, self.width = rows, features, features + targets
         self.threads = threads
-        self.block_rows = min(rows, 2048 if self.width < 1024 else 1024)
+        self.block_limit = 2048 if self.width < 1024 else 1024
 
     @abstractmethod
     def add(self, block: Array) -> None:
@@ -34,6 +35,35 @@ class Ridge(ABC):
     @abstractmethod
     def solve(self, tikh: float) -> Array:
         """The (features, targets) weights."""
+
+    @abstractmethod
+    def _include(self, other: Self) -> None:
+        """Take in all the rows that `other` has."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The problem with the rows of all the parts, without another pass over them."""
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        rows, targets = sum(part.rows for part in parts), first.width - first.features
+        whole = cls(rows, first.features, targets, first.threads)
+        for part in parts:
+            whole._include(part)
+        return whole
+
+    def _solve_by_svd(self, table: Array, tikh: float) -> Array:
+        X, Y = table[:, : self.features], table[:, self.features :]
+        if self._svd is None:
+            self._svd = _interruptibly(lambda: np.linalg.svd(X, full_matrices=False))
+        left, singular, right = self._svd
+        if _is_rounding_noise(tikh, self.rows, self.features):
+            # With no penalty to damp them, the directions that are only rounding must go.
+            noise = _EPSILON * max(self.rows, self.features) * singular[0]
+            rank = np.count_nonzero(singular > noise)
+            left, singular, right = left[:, :rank], singular[:rank], right[:rank]
+        gains = singular / (singular**2 + tikh)
+        return right.T @ (gains[:, None] * (left.T @ Y))
 
     def _allocate(self, *shape: int) -> Array:
         checks.fits_in_memory(
@@ -52,15 +82,13 @@ class Ridge(ABC):
         return self._allocate(4 if worthwhile else 1, self.width, self.width)
 
 
-def ridge_for(rows: int, features: int, targets: int, smallest_tikh: float, threads: int) -> Ridge:
+def solver_for(rows: int, features: int, smallest_tikh: float) -> type[Ridge]:
     """The fastest solver that is accurate for every penalty from `smallest_tikh` up."""
     # Features are of order 1, so rounding moves XᵀX by about eps * rows * features.
     squaring_is_safe = smallest_tikh >= 1e3 * _EPSILON * rows * features
     if rows < (features if squaring_is_safe else features / 4):
-        solver: type[Ridge] = DualRidge if squaring_is_safe else SvdRidge
-    else:
-        solver = GramRidge if squaring_is_safe else QrRidge
-    return solver(rows, features, targets, threads)
+        return DualRidge if squaring_is_safe else SvdRidge
+    return GramRidge if squaring_is_safe else QrRidge
 
 
 class GramRidge(Ridge):
@@ -74,6 +102,9 @@ class GramRidge(Ridge):
 
     def add(self, block: Array) -> None:
         extension.kernels.add_to_gram(self._sums, block, self.threads)
+
+    def _include(self, other: Self) -> None:
+        self._sums[0] += other._sums.sum(axis=0)
 
     def solve(self, tikh: float) -> Array:
         if len(self._sums) > 1:
@@ -93,15 +124,26 @@ class QrRidge(Ridge):
     def add(self, block: Array) -> None:
         extension.kernels.add_to_triangle(self._factors, block, False, self.threads)
 
-    def solve(self, tikh: float) -> Array:
-        kernels, features = extension.kernels, self.features
+    def _include(self, other: Self) -> None:
+        if self._merged().any():
+            extension.kernels.add_to_triangle(
+                self._factors, other._merged().copy(), True, self.threads
+            )
+        else:
+            self._factors[0] = other._merged()
+
+    def _merged(self) -> Array:
         while half := len(self._factors) // 2:
             others = self._factors[half:].reshape(-1, self.width)
             self._factors = self._factors[:half]
-            kernels.add_to_triangle(self._factors, others, True, self.threads)
+            extension.kernels.add_to_triangle(self._factors, others, True, self.threads)
+        return self._factors[0]
+
+    def solve(self, tikh: float) -> Array:
+        kernels, features = extension.kernels, self.features
         if _is_rounding_noise(tikh, self.rows, features):
-            return _solve_by_svd(self._factors[0, :features], features, tikh, self.rows)
-        factor = self._factors.copy()
+            return self._solve_by_svd(self._merged()[:features], tikh)
+        factor = self._merged()[None].copy()
         penalty_rows = np.eye(features, self.width)
         penalty_rows *= np.sqrt(tikh)
         kernels.add_to_triangle(factor, penalty_rows, True, self.threads)
@@ -122,8 +164,11 @@ class SvdRidge(Ridge):
         self._kept[self._filled : self._filled + len(block)] = block
         self._filled += len(block)
 
+    def _include(self, other: Self) -> None:
+        self.add(other._kept)
+
     def solve(self, tikh: float) -> Array:
-        return _solve_by_svd(self._kept, self.features, tikh, self.rows)
+        return self._solve_by_svd(self._kept, tikh)
 
 
 class DualRidge(SvdRidge):
@@ -155,18 +200,6 @@ def _solve_normal_equations(gram: Array, unknowns: int, tikh: float, threads: in
 
 def _is_rounding_noise(tikh: float, rows: int, features: int) -> bool:
     return tikh < 0.1 * _EPSILON**2 * rows * features
-
-
-def _solve_by_svd(table: Array, features: int, tikh: float, rows: int) -> Array:
-    left, singular, right = _interruptibly(
-        lambda: np.linalg.svd(table[:, :features], full_matrices=False)
-    )
-    if _is_rounding_noise(tikh, rows, features):
-        # With no penalty to damp them, the directions that are only rounding must go.
-        rank = np.count_nonzero(singular > _EPSILON * max(rows, features) * singular[0])
-        left, singular, right = left[:, :rank], singular[:rank], right[:rank]
-    gains = singular / (singular**2 + tikh)
-    return right.T @ (gains[:, None] * (left.T @ table[:, features:]))
 
 
 def _interruptibly(work: Callable[[], Any]) -> Any:

@@ -2,8 +2,9 @@
 
 import functools
 import inspect
+import itertools
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Annotated, Any
 
@@ -17,6 +18,18 @@ Check = Callable[[str, Any], Any]
 
 def optional(check: Check) -> Check:
     return lambda name, value: None if value is None else check(name, value)
+
+
+def list_of(check: Check, most: int = MAX_INPUTS) -> Check:
+    def check_list(name: str, value: Any) -> tuple[Any, ...]:
+        if isinstance(value, str) or not isinstance(value, Iterable):
+            raise TypeError(f"{name} must be a list, got {checks.show(value)}.")
+        items = tuple(check(f"Each of {name}", item) for item in itertools.islice(value, most + 1))
+        if len(items) > most:
+            raise ValueError(f"{name} must have at most {most:,} items, got {checks.show(value)}.")
+        return items
+
+    return check_list
 
 
 count = partial(checks.integer, low=1)

@@ -10,6 +10,7 @@ class Stream(enum.IntEnum):
     FEEDBACK = 1
     BIAS = 2
     NOISE = 3
+    SEARCH = 4
 
     def seed(self, parent: int | None) -> int:
         """32 bits, which every library's `seed=` accepts. A parent of None gives fresh entropy."""

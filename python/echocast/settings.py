@@ -1,11 +1,9 @@
 """The keywords of EchoStateNetwork, with their defaults and rules."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Annotated, Any, Self
-
-import numpy as np
 
 from echocast import checks, extension, rules
 from echocast.calibration import Calibration
@@ -18,34 +16,54 @@ from echocast.weights.initializers import (
 )
 
 MAX_LAG = 1_000_000
+MAX_EVALUATIONS = 10_000
 
 
-def _lags(name: str, value: Any) -> tuple[int, ...]:
-    if isinstance(value, str) or not isinstance(value, Iterable):
-        raise TypeError(f"{name} must be a list, such as [1, 2, 24], got {checks.show(value)}.")
-    lags: dict[int, None] = {}
-    for item in value:
-        lag = checks.integer(f"Each of {name}", item, 1, MAX_LAG)
-        if lag in lags or len(lags) == rules.MAX_INPUTS:
+SEARCHABLE = ("rho", "sigma_in", "tikh", "leak_rate", "bias_in", "noise")
+
+# From clean chaos to noisy measurements.
+_USUAL_TIKHS = tuple(float(f"1e{power}") for power in [*range(-22, -3, 2), *range(-3, 3)])
+_noise = partial(checks.number, low=0, high=10)
+
+
+def _distinct(check: rules.Check, *, may_be_empty: bool = False) -> rules.Check:
+    def check_items(name: str, value: Any) -> tuple[Any, ...]:
+        items = rules.list_of(check)(name, value)
+        if len(set(items)) < len(items):
+            raise ValueError(f"{name} must list each value once, got {checks.show(value)}.")
+        if not (items or may_be_empty):
+            raise ValueError(f"{name} is empty. Give at least one value.")
+        return items
+
+    return check_items
+
+
+def _range(check: rules.Check) -> rules.Check:
+    def check_range(name: str, value: Any) -> tuple[float, float]:
+        bounds = rules.list_of(check)(name, value)
+        if len(bounds) != 2 or bounds[0] >= bounds[1]:
             raise ValueError(
-                f"{name} must list each lag once, and at most {rules.MAX_INPUTS:,} of them, "
-                f"got {checks.show(value)}."
+                f"{name} must be (low, high) with low below high, got {checks.show(value)}. "
+                f"For one value, give {name.removesuffix('_range')} and do not search it."
             )
-        lags[lag] = None
-    if not lags:
-        raise ValueError(f"{name} is empty. Give at least one lag, such as [1].")
-    return tuple(lags)
+        return bounds
+
+    return check_range
 
 
-def _nothing_to_search(name: str, value: Any) -> tuple[str, ...]:
-    if np.size(value):
-        raise ValueError(
-            f"{name} must be empty, got {checks.show(value)}: there is no search. "
-            "Give rho, sigma_in and tikh instead."
+def _log10_sigma(name: str, value: Any) -> float:
+    return checks.number(f"{name}, which is in log10,", value, -12, 6)
+
+
+def _function(name: str, value: Any) -> Any:
+    if not callable(value):
+        raise TypeError(
+            f"{name} must be a function of (forecast, truth), got {checks.show(value)}."
         )
-    return ()
+    return value
 
 
+_Range = tuple[float, float]
 _Unset = float | None
 
 
@@ -68,10 +86,22 @@ class Settings:
     bias_in: Annotated[_Unset, optional(checks.number)] = None
     leak_rate: Annotated[_Unset, optional(rules.fraction)] = None
     tikh: Annotated[_Unset, optional(rules.non_negative)] = None
-    noise: Annotated[_Unset, optional(partial(checks.number, low=0, high=10))] = None
-    hyperparameters_to_optimize: Annotated[tuple[str, ...] | None, optional(_nothing_to_search)] = (
-        None
-    )
+    noise: Annotated[_Unset, optional(_noise)] = None
+
+    hyperparameters_to_optimize: Annotated[
+        tuple[str, ...] | None,
+        optional(_distinct(partial(checks.choice, options=SEARCHABLE), may_be_empty=True)),
+    ] = None
+    rho_range: Annotated[_Range, _range(rules.non_negative)] = (0.01, 1.2)
+    sigma_in_range: Annotated[_Range | None, optional(_range(_log10_sigma))] = None
+    leak_rate_range: Annotated[_Range, _range(rules.fraction)] = (0.1, 1.0)
+    bias_in_range: Annotated[_Range, _range(checks.number)] = (0.0, 10.0)
+    noise_range: Annotated[_Range, _range(_noise)] = (0.0, 0.3)
+    tikh_range: Annotated[tuple[float, ...], _distinct(rules.non_negative)] = _USUAL_TIKHS
+    N_func_evals: Annotated[int | None, optional(partial(rules.count, high=MAX_EVALUATIONS))] = None
+    N_grid: Annotated[int | None, optional(partial(rules.count, high=MAX_EVALUATIONS))] = None
+    N_folds: Annotated[int | None, optional(partial(rules.count, high=1000))] = None
+    validation_metric: Annotated[Callable[..., float] | None, optional(_function)] = None
 
     t_train: Annotated[_Unset, optional(rules.positive)] = None
     t_val: Annotated[_Unset, optional(rules.non_negative)] = None
@@ -85,7 +115,7 @@ class Settings:
     )
     calibration: Annotated[Calibration | None, optional(Calibration.parse)] = None
     sparse: Annotated[bool | None, optional(checks.flag)] = None
-    lags: Annotated[tuple[int, ...], _lags] = (1,)
+    lags: Annotated[tuple[int, ...], _distinct(partial(rules.count, high=MAX_LAG))] = (1,)
     readout_input: Flag = True
 
     def changed(self, **keywords: Any) -> Self:

@@ -11,7 +11,15 @@ import numpy as np
 from echocast import archive, checks, rules
 from echocast.archive import put_matrix, take, take_matrix
 from echocast.checks import Array
-from echocast.model import Hyperparameters, Model, Position, Report, Weights
+from echocast.model import (
+    Evaluation,
+    Hyperparameters,
+    Model,
+    Position,
+    Report,
+    SearchRecord,
+    Weights,
+)
 from echocast.seeds import Stream
 from echocast.series import Names, Shape
 from echocast.settings import Settings
@@ -44,6 +52,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Settings, Model | None]:
 def to_arrays(settings: Settings, model: Model | None) -> dict[str, Array]:
     plain = {field.name: getattr(settings, field.name) for field in fields(settings)}
     plain["calibration"] = settings.calibration and settings.calibration.spec()
+    plain["validation_metric"] = None  # it is code
     header: dict[str, Any] = {"kind": "EchoStateNetwork", "settings": plain}
     arrays = _describe_initializers(plain, settings, model)
     if model:
@@ -55,6 +64,7 @@ def to_arrays(settings: Settings, model: Model | None) -> dict[str, Array]:
         arrays |= put_matrix("W", weights.W)
         arrays |= {"Win": weights.Win, "Wout": model.Wout, "scaling": weights.scaling}
         header["names"] = model.names._asdict()
+        header["search"] = model.search and asdict(model.search)
         if model.gains is not None:
             arrays["gains"] = model.gains
         if end:
@@ -117,9 +127,26 @@ def _read_model(arrays: Mapping[str, Array], header: Any, settings: Settings) ->
     report = header["report"] and Report(**rules.checked(Report, dict(header["report"])))
     gains = take(arrays, "gains", 3, n) if settings.calibration else None
     names = Names(**{key: tuple(map(str, value)) for key, value in dict(header["names"]).items()})
-    model = Model(weights, hyper, Wout, end, report or None, gains, names)
+    model = Model(
+        weights, hyper, Wout, end, report or None, gains, names, _read_search(header["search"])
+    )
     model.kernel  # noqa: B018 (weights that cannot run are refused now, not at the first forecast)
     return model
+
+
+def _read_search(saved: Any) -> SearchRecord | None:
+    if saved is None:
+        return None
+    names = [str(name) for name in saved["names"]]
+    evaluations = [Evaluation(**rules.checked(Evaluation, dict(e))) for e in saved["evaluations"]]
+    if {len(evaluation.values) for evaluation in evaluations} != {len(names)}:
+        raise ValueError(f"its search record does not match the names {names}")
+    scores = {
+        int(seed): checks.number("score", v) for seed, v in dict(saved["seed_scores"]).items()
+    }
+    return SearchRecord(
+        names, evaluations, checks.integer("seed", saved["seed"], high=2**129), scores
+    )
 
 
 def _describe_initializers(
@@ -146,8 +173,9 @@ def _describe_initializers(
 
 
 def is_complete(settings: Settings) -> bool:
-    """Whether the saved form keeps both builders, rather than only what they built."""
-    return all(map(_by_name, [settings.recurrent_initializer, settings.feedback_initializer]))
+    """Whether the saved form keeps all the settings: none of them is the user's own code."""
+    initializers = settings.recurrent_initializer, settings.feedback_initializer
+    return all(map(_by_name, initializers)) and settings.validation_metric is None
 
 
 def _by_name(initializer: Initializer) -> dict[str, Any]:

@@ -1,9 +1,12 @@
-"""A network in one line of text."""
+"""What a network and its search report about themselves."""
 
 from dataclasses import fields
+from typing import Any
+
+import numpy as np
 
 from echocast import checks
-from echocast.model import Model
+from echocast.model import Model, SearchRecord
 from echocast.settings import Settings
 
 
@@ -35,4 +38,46 @@ def of_training(settings: Settings, model: Model | None) -> str:
         "noise": hyper.noise or None,
     }
     chosen = ", ".join(f"{name}={value:.4g}" for name, value in values.items() if value is not None)
-    return f"{settings.N_units} units, {origin} | {chosen}"
+    line = f"{settings.N_units} units, {origin} | {chosen}"
+    if search := model.search:
+        line += f" | best of {len(search.evaluations)} evaluation(s)"
+        if len(search.seed_scores) > 1:
+            line += f" on seed {search.seed}, of {len(search.seed_scores)} seeds"
+    return line
+
+
+def columns_of(search: SearchRecord) -> dict[str, list[float]]:
+    """The values that each evaluation tried, under their labels."""
+    evaluations = search.evaluations
+    columns = {
+        name.replace("sigma_in", "log10 sigma_in"): [each.values[at] for each in evaluations]
+        for at, name in enumerate(search.names)
+    }
+    if len({each.noise for each in evaluations}) > 1:
+        columns["noise"] = [each.noise for each in evaluations]
+    return columns | {"tikh": [each.tikh for each in evaluations]}
+
+
+def of_search(search: SearchRecord) -> str:
+    """The table of evaluations."""
+    columns = columns_of(search) | {"score": [each.score for each in search.evaluations]}
+    lines = ["   #" + "".join(f"{label:>16}" for label in columns)]
+    for at, evaluation in enumerate(search.evaluations):
+        row = f"{at + 1:4}" + "".join(f"{values[at]:16.4g}" for values in columns.values())
+        remarks = [evaluation.flaw, "<- chosen" * (at == int(np.argmin(columns["score"])))]
+        lines.append("  ".join([row, *filter(None, remarks)]))
+    return "\n".join(lines)
+
+
+def as_bo_results(search: SearchRecord) -> dict[str, Any]:
+    scores = np.array([evaluation.score for evaluation in search.evaluations])
+    points = [list(evaluation.values) for evaluation in search.evaluations]
+    return {
+        "hp_names": list(search.names),
+        "x_iters": points,
+        "func_vals": scores,
+        "x": list(points[scores.argmin()]),
+        "fun": float(scores.min()),
+        "tikh_iters": [evaluation.tikh for evaluation in search.evaluations],
+        "noise_iters": [evaluation.noise for evaluation in search.evaluations],
+    }

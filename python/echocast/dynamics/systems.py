@@ -1,22 +1,129 @@
-"""Chaotic series to train and test on."""
+"""Chaotic series to train and test on. Each starts on its attractor, at a point set by `seed`."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from echocast import rules
+from echocast import checks, rules
 from echocast.checks import Array
 
 LORENZ63_EXPONENT = 0.9056
 
 
 def lorenz63(n_rows: int, dt: float = 0.01, seed: int | None = 0) -> Array:
-    """(n_rows, 3) on the Lorenz attractor (σ 10, ρ 28, β 8/3), integrated to 1e-13."""
-    from scipy.integrate import solve_ivp
+    """(n_rows, 3) of Lorenz's convection model with σ 10, ρ 28 and β 8/3, integrated to 1e-13."""
 
-    def velocity(_: float, state: Array) -> tuple[float, float, float]:
+    def velocity(state: Array) -> tuple[float, float, float]:
         x, y, z = state.tolist()
         return 10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z
 
-    times = 30 + rules.positive("dt", dt) * np.arange(rules.count("n_rows", n_rows))
-    start = np.random.default_rng(rules.seed("seed", seed)).normal([1, 1, 20])
-    path = solve_ivp(velocity, (0, times[-1]), start, "DOP853", times, rtol=1e-13, atol=1e-13)
+    return _integrate(velocity, _generator(seed).normal([1, 1, 20]), 30 + _times(n_rows, dt, 3))
+
+
+def rossler(n_rows: int, dt: float = 0.1, seed: int | None = 0) -> Array:
+    """(n_rows, 3) of Rössler's system with a = b = 0.2 and c = 5.7, integrated to 1e-13."""
+
+    def velocity(state: Array) -> tuple[float, float, float]:
+        x, y, z = state.tolist()
+        return -y - z, x + 0.2 * y, 0.2 + z * (x - 5.7)
+
+    return _integrate(velocity, _generator(seed).uniform(0, 2, 3), 200 + _times(n_rows, dt, 3))
+
+
+def lorenz96(
+    n_rows: int, dt: float = 0.02, seed: int | None = 0, sites: int = 10, forcing: float = 8.0
+) -> Array:
+    """(n_rows, sites) of Lorenz's model of a circle of latitude, integrated to 1e-13."""
+    sites, forcing = checks.integer("sites", sites, 4), checks.number("forcing", forcing, 0, 100)
+    ahead, behind, two_behind = ((np.arange(sites) + shift) % sites for shift in (1, -1, -2))
+
+    def velocity(x: Array) -> Array:
+        return (x[ahead] - x[two_behind]) * x[behind] - x + forcing
+
+    start = _generator(seed).normal(forcing, 1, sites)
+    return _integrate(velocity, start, 10 + _times(n_rows, dt, sites))
+
+
+def mackey_glass(n_rows: int, dt: float = 1.0, seed: int | None = 0, delay: float = 17.0) -> Array:
+    """(n_rows, 1) of x' = 0.2 x(t − delay) / (1 + x(t − delay)^10) − 0.1 x."""
+    from scipy.interpolate import CubicSpline
+    from scipy.signal import lfilter
+
+    delay = checks.number("delay", delay, 1, 1000)
+    times, points = 60 * delay + _times(n_rows, dt, 1), round(8 * delay)
+    step, grid = delay / points, np.arange(points + 1)
+    stretches = [np.full(points + 1, _generator(seed).uniform(0.5, 0.9))]
+    # Over one delay the drive is already known, which leaves a linear equation: Simpson's rule.
+    decay = np.exp(-0.1 * step)
+    while (len(stretches) - 1) * delay < times[-1]:
+        earlier = CubicSpline(grid, stretches[-1])(np.arange(2 * points + 1) / 2)
+        drive = 0.2 * earlier / (1 + earlier**10)
+        gains = step / 6 * (decay * drive[:-1:2] + 4 * decay**0.5 * drive[1::2] + drive[2::2])
+        stretches.append(lfilter([1], [1, -decay], np.append(stretches[-1][-1], gains)))
+    path = np.concatenate([stretches[0][-1:], *(stretch[1:] for stretch in stretches[1:])])
+    return CubicSpline(step * np.arange(len(path)), path)(times)[:, None]
+
+
+def kuramoto_sivashinsky(
+    n_rows: int, dt: float = 0.25, seed: int | None = 0, length: float = 22.0, sites: int = 32
+) -> Array:
+    """(n_rows, sites) of u_t = −u u_x − u_xx − u_xxxx on a ring, by Cox and Matthews' ETDRK4."""
+    length = rules.positive("length", length)
+    sites = checks.integer(f"For length={length:g}, sites", sites, max(int(length), 4))
+    rows = np.empty((len(_times(n_rows, dt, sites)), sites))
+    substeps = int(np.ceil(dt / 0.25))
+    h, waves = dt / substeps, 2 * np.pi * np.fft.rfftfreq(sites, length / sites)
+    whole, half = np.exp(h * (waves**2 - waves**4)), np.exp(h / 2 * (waves**2 - waves**4))
+    # The weights cancel badly near 0, so each is averaged over a circle around its argument.
+    z = h * (waves**2 - waves**4)[:, None] + np.exp(1j * np.pi * (np.arange(16) + 0.5) / 16)
+    stage, first, middle, last = h * np.real(
+        [
+            (np.exp(z / 2) - 1) / z,
+            (np.exp(z) * (4 - 3 * z + z * z) - 4 - z) / z**3,
+            (np.exp(z) * (2 * z - 4) + 4 + 2 * z) / z**3,
+            (np.exp(z) * (4 - z) - 4 - 3 * z - z * z) / z**3,
+        ]
+    ).mean(axis=2)
+
+    def advection(modes: Array) -> Array:
+        return -0.5j * waves * np.fft.rfft(np.fft.irfft(modes, sites) ** 2)
+
+    modes = np.fft.rfft(_generator(seed).normal(0, 0.1, sites)) * (waves > 0)
+    for row in range(-int(300 / dt), len(rows)):
+        for _ in range(substeps):
+            at_start = advection(modes)
+            guess = half * modes + stage * at_start
+            at_guess = advection(guess)
+            at_middle = advection(half * modes + stage * at_guess)
+            at_end = advection(half * guess + stage * (2 * at_middle - at_start))
+            modes = (
+                whole * modes + first * at_start + middle * (at_guess + at_middle) + last * at_end
+            )
+        rows[max(row, 0)] = np.fft.irfft(modes, sites)
+    return rows
+
+
+def _generator(seed: int | None) -> np.random.Generator:
+    return np.random.default_rng(rules.seed("seed", seed))
+
+
+def _times(n_rows: int, dt: float, columns: int) -> Array:
+    n_rows = rules.count("n_rows", n_rows)
+    checks.fits_in_memory(f"n_rows={n_rows:,}", 32 * n_rows * columns, "Ask for fewer.")
+    return checks.number("dt", dt, 1e-5, 100) * np.arange(n_rows)
+
+
+def _integrate(velocity: Callable[[Array], Any], start: Array, times: Array) -> Array:
+    from scipy.integrate import solve_ivp
+
+    path = solve_ivp(
+        lambda _, state: velocity(state),
+        (0, times[-1]),
+        start,
+        "DOP853",
+        times,
+        rtol=1e-13,
+        atol=1e-13,
+    )
     return np.ascontiguousarray(path.y.T)

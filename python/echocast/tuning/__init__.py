@@ -1,0 +1,1 @@
+"""The search for hyperparameters. See docs/search.md."""

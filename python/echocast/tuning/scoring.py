@@ -1,0 +1,80 @@
+"""How good forecasts are, and whether a long run stays alive. Lower scores are better."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from echocast import checks
+from echocast.checks import Array
+from echocast.dataset import Dataset
+
+Metric = Callable[[Array, Array], float]
+
+_SCORED_STEPS = 64
+# In standard deviations. Past this a forecast is simply wrong, however far off it is.
+_WORST_ERROR = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Holds what forecasts are compared with."""
+
+    metric: Metric | None
+    scaling: Array
+    low: Array
+    high: Array
+    drift: Array  # how far each column's mean moves in one step
+
+    @classmethod
+    def of(cls, data: Dataset, metric: Metric | None) -> Self:
+        parts = [rows[:end] for rows, end in zip(data.series.segments, data.fit_ends, strict=True)]
+        columns = [np.ascontiguousarray(rows.T) for rows in parts if len(rows) > data.first_target]
+        drifts = [
+            np.abs(part[:, -half:].mean(axis=1) - part[:, :half].mean(axis=1)) / half
+            for part in columns
+            if (half := part.shape[1] // 2)
+        ]
+        return cls(
+            metric,
+            data.scaling[:, : data.series.columns],
+            np.min([part.min(axis=1) for part in columns], axis=0),
+            np.max([part.max(axis=1) for part in columns], axis=0),
+            np.mean(drifts, axis=0),
+        )
+
+    def scored_steps(self, steps: int) -> Array:
+        """The default score needs only a sample of a long fold's steps."""
+        return np.arange(0, steps, 1 if self.metric else max(steps // _SCORED_STEPS, 1))
+
+    def score(self, forecasts: Array, truth: Array) -> float:
+        """By default the mean of log10(RMS error so far), in standard deviations.
+
+        In chaos the error grows exponentially, so this falls as the valid time rises, even over a
+        fold too short to reach it. On noisy data, where no forecast is ever valid, it still ranks.
+        """
+        if self.metric:
+            value = self.metric(forecasts, truth) if np.isfinite(forecasts).all() else np.nan
+            if np.size(value) != 1 or value is None:
+                raise TypeError(
+                    f"validation_metric must return one number, got {checks.show(value)}."
+                )
+            return float(np.ravel(value)[0])
+        errors = (forecasts - truth) / self.scaling[1]
+        squares = np.einsum("fsc,fsc->fs", errors, errors) / errors.shape[2]
+        so_far = squares.cumsum(axis=1) / np.arange(1, squares.shape[1] + 1)
+        return float(np.log10(np.fmin(so_far, _WORST_ERROR**2) + 1e-32).mean() / 2)
+
+    def strays(self, runs: Array, steps: int) -> float:
+        """The share of runs that go well beyond both the data's range and its trend."""
+        margin = 0.5 * (self.high - self.low) + 2 * self.drift * steps + 1e-6 * self.scaling[1]
+        columns = np.ascontiguousarray(runs.transpose(0, 2, 1))
+        inside = (columns.min(axis=2) >= self.low - margin) & (
+            columns.max(axis=2) <= self.high + margin
+        )
+        return 1 - inside.all(axis=1).mean()
+
+    def liveliness(self, runs: Array) -> Array:
+        """How much each run moves, in standard deviations."""
+        return np.sqrt(((runs - self.scaling[0]) / self.scaling[1]).var(axis=1).mean(axis=1))

@@ -1,0 +1,85 @@
+"""Runs the search for each seed, and fits the best model that it finds."""
+
+from dataclasses import replace
+from typing import Any
+
+from echocast import training
+from echocast.dataset import Dataset
+from echocast.model import Model, SearchRecord
+from echocast.seeds import Stream
+from echocast.settings import Settings
+from echocast.tuning.optimiser import Optimiser, Trial, plan_search
+from echocast.tuning.space import search_space
+from echocast.tuning.splits import Strategy
+from echocast.tuning.validation import Validation
+from echocast.tuning.workers import progress_bar, submitter
+
+_MOST_FINAL_FITS = 8
+
+
+def train(
+    settings: Settings, data: Dataset, strategy: Strategy, n_seeds: int, executor: Any
+) -> Model:
+    """The model with the settings' hyperparameters, or the best that a search finds."""
+    inputs = training.count_inputs(settings, data)
+    space = search_space(settings, inputs)
+    first_seed = Stream.SEARCH.seed(None) if settings.seed is None else settings.seed
+    if not space.is_searched and n_seeds == 1:
+        weights = training.draw_weights(settings, data, first_seed)
+        return training.fit(settings, weights, space.fixed, data, first_seed)
+
+    features = settings.N_units + inputs * settings.readout_input + 1
+    validation = Validation(settings, data, strategy, features)
+    plan = plan_search(settings, len(space.axes))
+    optimisers = [
+        Optimiser(training.draw_weights(settings, data, seed), space, plan, seed)
+        for seed in range(first_seed, first_seed + n_seeds)
+    ]
+    with (
+        submitter(executor, settings.threads, plan.batch * n_seeds) as submit,
+        progress_bar() as show,
+    ):
+        while jobs := [
+            (optimiser, point, submit(validation, *arguments))
+            for optimiser in optimisers
+            for point, arguments in optimiser.next_round()
+        ]:
+            for optimiser, point, future in jobs:
+                show(
+                    sum(len(each.trials) for each in optimisers),
+                    sum(each.budget for each in optimisers),
+                )
+                optimiser.trials.append(Trial(point, future.result()))
+
+    winner, model = _fit_best(settings, validation, optimisers)
+    seed_scores = {optimiser.seed: optimiser.best.outcome.score for optimiser in optimisers}
+    searched = replace(
+        model, search=SearchRecord(space.names, winner.evaluations(), winner.seed, seed_scores)
+    )
+    searched.adopt(model.kernel)
+    return searched
+
+
+def _fit_best(
+    settings: Settings, validation: Validation, optimisers: list[Optimiser]
+) -> tuple[Optimiser, Model]:
+    """Fit the leader to all the data and give it more long runs; if it fails, try the next."""
+    fitted: dict[Trial, Model] = {}
+    while True:
+        optimiser = min(optimisers, key=lambda optimiser: optimiser.best.outcome.score)
+        trial = optimiser.best
+        if trial in fitted:
+            return optimiser, fitted[trial]
+        hyper = replace(optimiser.space.at(trial.point), tikh=trial.outcome.tikh)
+        model = fitted[trial] = training.fit(
+            settings, optimiser.weights, hyper, validation.data, optimiser.seed
+        )
+        if not trial.outcome.flaw and len(fitted) < _MOST_FINAL_FITS:
+            score, flaw = validation.after_long_runs(
+                trial.outcome.score,
+                model.kernel,
+                model.weights,
+                validation.last_runs,
+                settings.threads,
+            )
+            trial.outcome = replace(trial.outcome, score=score, flaw=flaw)

@@ -1,0 +1,110 @@
+"""The tests that every candidate of one search is put to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from echocast.checks import Array
+from echocast.dataset import Dataset
+from echocast.model import Weights
+from echocast.settings import Settings
+from echocast.tuning.folds import Folds, Rows, fold_steps, spread_out
+from echocast.tuning.scoring import Judge
+from echocast.tuning.splits import Split, Strategy, make_splits
+
+# Folds share vector lanes, so many cost little; a few would mislead the search.
+_STARTS = 64
+# Wide data get fewer runs, so that the forecasts of one test stay under this many values.
+_MOST_VALUES = 20_000_000
+# Past this many rows, and this many for each feature, candidates are fitted to a sample. It is
+# made of long stretches: noise cancels between neighbouring rows, and is far worse without them.
+_MOST_ROWS, _ROWS_PER_FEATURE, _STRETCH = 50_000, 100, 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Test:
+    """The folds of one split, and which of the groups of rows it is fitted to."""
+
+    groups: list[int]
+    folds: Folds
+    truth: Array
+
+
+class Validation:
+    """It does not change once built, and can be sent to other processes."""
+
+    def __init__(
+        self, settings: Settings, data: Dataset, strategy: Strategy, features: int
+    ) -> None:
+        self.data, self.calibration = data, settings.calibration
+        self.judge = Judge.of(data, settings.validation_metric)
+        rows, total = Rows(data, settings.N_wash), data.fitted_rows
+
+        def affordable(runs: int, steps: int) -> int:
+            values = (steps + data.first_target) * data.scaling.shape[1]
+            return max(min(runs, _MOST_VALUES // values), 2)
+
+        steps = fold_steps(settings, data, rows)
+        self.scored = self.judge.scored_steps(steps)
+        splits = make_splits(strategy, total, features, steps, settings.N_folds)
+        count = -(-max(affordable(_STARTS, steps), settings.N_folds or 0) // len(splits))
+        starts = [spread_out(_possible_starts(held, steps, rows), count) for _, held in splits]
+        usable = [at for at, each in enumerate(starts) if len(each)]
+        if not usable:
+            raise ValueError(
+                f"data is too short for one validation fold: no validation row has {steps} more "
+                "in its segment. Lower t_val, or use longer segments."
+            )
+        self.share = min(max(_MOST_ROWS, _ROWS_PER_FEATURE * features) / total, 1.0)
+        self.group_of, members = _group_rows([splits[at] for at in usable], total, self.share)
+        self.tests = [
+            Test(groups, rows.folds(starts[at], steps), rows.truth(starts[at], self.scored))
+            for at, groups in zip(usable, members, strict=True)
+        ]
+        truth = np.concatenate([test.truth for test in self.tests])
+        self.no_skill = self.judge.score(np.broadcast_to(self.judge.scaling[0], truth.shape), truth)
+        self._least_lively = float(self.judge.liveliness(truth).min())
+        self.long_runs, self.last_runs = (
+            rows.folds(spread_out(np.arange(total)[::-1], affordable(runs, length)), length)
+            for runs, length in [(8, min(max(2 * steps, 2000), 4000)), (32, 5000)]
+        )
+
+    def after_long_runs(
+        self, score: float, kernel: Any, weights: Weights, runs: Folds, threads: int
+    ) -> tuple[float, str]:
+        """The score, made worse if the model blows up or collapses, and which of these it does."""
+        forecasts = runs.forecast(kernel, weights, runs.wash(kernel, weights, threads), threads)
+        if share := self.judge.strays(forecasts, runs.steps):
+            return self.rejected(share), "blows up"
+        ends = forecasts[:, -runs.steps // 4 :: 7]
+        if (self.judge.liveliness(ends) < 0.2 * self._least_lively).any():
+            # The best forecast of noise does settle on the mean, so this only costs some skill.
+            return self.halved(score), "collapses"
+        return score, ""
+
+    def halved(self, score: float) -> float:
+        return max(score, (score + self.no_skill) / 2)
+
+    def rejected(self, share_astray: float) -> float:
+        """Worse than forecasting the mean, and the more so the more runs went astray."""
+        return float(self.no_skill + max(abs(self.no_skill), 1) * (1 + share_astray))
+
+
+def _possible_starts(held: Array, steps: int, rows: Rows) -> Array:
+    """Rows from which a fold stays in its segment and, if any do, in the validation rows."""
+    fits = rows.room_after(held) >= steps
+    last_rows = np.append(held, np.full(steps - 1, -1))[steps - 1 :]
+    stays = fits & (last_rows == held + steps - 1)
+    return held[stays if stays.any() else fits]
+
+
+def _group_rows(splits: list[Split], total: int, share: float) -> tuple[Array, list[list[int]]]:
+    """Rows that the same splits fit form a group, which is factored once. Unused rows get -1."""
+    used = np.zeros((len(splits), total), bool)
+    labels = np.zeros(total, int)
+    for fitted, (rows, _) in zip(used, splits, strict=True):
+        fitted[rows] = np.arange(len(rows)) // _STRETCH * share % 1 < share
+        labels = np.unique(2 * labels + fitted, return_inverse=True)[1]
+    labels -= not used.any(axis=0).all()
+    return labels, [np.unique(labels[fitted]).tolist() for fitted in used]
