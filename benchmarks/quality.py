@@ -72,7 +72,7 @@ def takeover() -> None:
 
 
 def electricity(folder: Path | None) -> None:
-    """Each week of the last year, with settings chosen and the network trained before it."""
+    """Each week of the last year, from a network searched and trained on the years before."""
     if folder is None or not importlib.util.find_spec("pandas"):
         print("\nelectricity needs pandas, and --data, a folder with vic_electricity.csv.")
         return
@@ -84,7 +84,7 @@ def electricity(folder: Path | None) -> None:
     starts = len(demand) - week * np.arange(52, 0, -1)[:, None]
     past, future = starts + np.arange(-4 * week, 0), starts + np.arange(week)
     lags = [day, week, 2 * week]
-    esn = EchoStateNetwork(N_units=300, lags=lags, rho=0.9, leak_rate=0.3, tikh=10.0)
+    esn = EchoStateNetwork(N_units=300, lags=lags)
     esn.train(demand[: starts.min()], exog=temperature[: starts.min()])
     forecast = esn.forecast(
         week, demand[past, None], temperature[future, None], temperature[past, None]

@@ -27,6 +27,7 @@ def main() -> None:
     import families
     import peers
     import quality
+    import search
     import speed
 
     benchmarks = {
@@ -40,6 +41,9 @@ def main() -> None:
         "million": families.million_units,
         "radius": families.radius,
         "lorenz": quality.lorenz,
+        "search": search.reference,
+        "search_clean": search.clean_lorenz,
+        "systems": search.systems,
         "memory": quality.memory,
         "takeover": quality.takeover,
         "electricity": lambda: quality.electricity(arguments.data),
@@ -54,7 +58,7 @@ def main() -> None:
     versions = [f"{p.name} {importlib.metadata.version(p.module)}" for p in peers.present()]
     print(f"{cpu_name()}; {echocast.build_info()}")
     print(f"Peers: {', '.join(versions) or 'none; install the bench group'}")
-    warnings.filterwarnings("ignore", module="resdag|torch|reservoirpy|skopt")
+    warnings.filterwarnings("ignore", module="resdag|torch|reservoirpy|skopt|sklearn")
     for name in arguments.names or benchmarks:
         benchmarks[name]()
 

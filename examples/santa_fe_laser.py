@@ -12,9 +12,7 @@ from reservoirpy.datasets import santafe_laser
 intensity = santafe_laser()  # (10093, 1)
 known, horizon = 8000, 100
 
-esn = EchoStateNetwork(
-    N_units=500, rho=0.9, sigma_in=0.5, tikh=1e-2, noise=0.02, readout_input=False
-)
+esn = EchoStateNetwork(N_units=500)
 print(esn.train(intensity[:known]).training_summary())
 
 # Forecast from 40 points that training never saw, all in one call.

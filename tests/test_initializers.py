@@ -66,6 +66,12 @@ def test_every_family_scales_trains_and_loads(name, tmp_path):
     assert_array_equal(load(tmp_path / "model.npz").forecast(5), esn.forecast(5))
 
 
+def test_a_network_keeps_a_nilpotent_W_as_built():
+    with pytest.warns(RuntimeWarning, match="kept as built"):
+        esn = network(topology=("delay_line", {"weight": 0.9})).train(waves())
+    assert_array_equal(esn.rho * esn.W.data, 0.9)
+
+
 def test_equivalent_specs():
     def built(spec, seed=1):
         return dense(Reservoir(12, topology=spec, seed=seed).W)
@@ -73,6 +79,7 @@ def test_equivalent_specs():
     expected = built(("orthogonal", {"gain": 0.5}))
     assert_array_equal(built((weights.orthogonal_matrix, {"gain": 0.5})), expected)
     assert_array_equal(built(get_recurrent_initializer("orthogonal", gain=0.5)), expected)
+    assert_array_equal(built(functools.partial(weights.orthogonal_matrix, gain=0.5)), expected)
     assert not np.array_equal(built(("orthogonal", {"gain": 0.5}), seed=2), expected)
     own_seed = weights.orthogonal_matrix(12, seed=4)
     assert_array_equal(built(("orthogonal", {"seed": 4})), own_seed)
@@ -108,6 +115,7 @@ def test_signal_follows_the_arrow():
     for spec in graph, lambda n: graph:
         W = Reservoir(3, topology=spec, spectral_radius=None).W
         assert_array_equal(dense(W), [[0, 0, 1], [3, 0, 0], [0, 0, 0]])
+    assert Reservoir(9, topology=networkx.cycle_graph).W.nnz == 18
 
 
 @pytest.mark.usefixtures("_forget_registrations")
@@ -126,7 +134,13 @@ def test_registration(tmp_path):
     esn = network(rho=None, topology="diagonal", feedback_initializer="ones").train(waves())
     esn.save(tmp_path / "model.npz")
     del RECURRENT.builders["diagonal"], FEEDBACK.builders["ones"]
-    assert_array_equal(load(tmp_path / "model.npz").train(waves()).forecast(5), esn.forecast(5))
+    loaded = load(tmp_path / "model.npz")
+    assert_array_equal(loaded.forecast(5), esn.forecast(5))
+    with pytest.warns(UserWarning, match="was code.*reuses its matrix"):
+        assert_array_equal(loaded.train(waves()).forecast(5), esn.forecast(5))
+    rescaled = get_recurrent_initializer(loaded.topology, rescale=True)
+    with pytest.warns(UserWarning, match="was code"):
+        assert_allclose(Reservoir(60, topology=rescaled).W.data, 0.9)
 
 
 def test_a_pickle_keeps_a_builder_that_can_be_pickled():
@@ -155,7 +169,8 @@ def test_structure_is_found_by_name_in_a_matrix_and_after_load(spec, recurrence,
     own = get_recurrent_initializer(dense(named.W), rescale=False)
     assert named.recurrence == Reservoir(300, topology=own).recurrence == recurrence
     for topology in spec, own:
-        esn = network(N_units=300, rho=None, topology=topology, readout_input=False).train(waves())
+        esn = network(N_units=300, rho=None, topology=topology, hyperparameters_to_optimize=[])
+        esn = esn.copy(readout_input=False).train(waves())
         esn.save(tmp_path / "model.npz")
         assert load(tmp_path / "model.npz").recurrence == recurrence
         assert_array_equal(load(tmp_path / "model.npz").forecast(9), esn.forecast(9))
@@ -182,6 +197,7 @@ def test_large_structured_reservoirs_are_never_dense(spec):
         ({"topology": "zzz"}, "Choose from: antisymmetric, band"),
         ({"feedback_initializer": "gaussian"}, "feedback_initializer='gaussian' is unknown"),
         ({"topology": ("orthogonal", {"rescale": True})}, "get_recurrent_initializer"),
+        ({"feedback_initializer": get_recurrent_initializer("band")}, "must be a name, a function"),
         ({"topology": ("orthogonal", 0.5)}, "must be a pair"),
         ({"topology": lambda n: np.eye(n + 1)}, r"\(5, 5\), got shape \(6, 6\)"),
         ({"feedback_initializer": np.eye(5, 2) * [1, 0]}, "column 1 of Win empty"),

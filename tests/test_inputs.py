@@ -120,7 +120,7 @@ def test_bad_data_is_refused_and_the_model_kept(data, message, trained):
         ({"sigma_in": "big"}, "sigma_in must be a number"),
         ({"dtype": "int32"}, "dtype must be 'float64' or 'float32'"),
         ({"lags": [0, 1]}, "lags must be at least 1, got 0"),
-        ({"lags": [1, 1]}, "each lag once"),
+        ({"lags": [1, 1]}, "each value once"),
         ({"lags": 3}, "lags must be a list"),
         ({"lags": []}, "lags is empty"),
         ({"n_threads": 0}, "n_threads must be at least 1"),

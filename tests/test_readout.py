@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from echocast import EchoStateNetwork
 from echocast.dynamics import LORENZ63_EXPONENT, valid_time
-from echocast.readout import DualRidge, GramRidge, QrRidge, SvdRidge, ridge_for
+from echocast.readout import DualRidge, GramRidge, QrRidge, SvdRidge, solver_for
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -13,12 +13,18 @@ SOLVERS = [GramRidge, QrRidge, DualRidge, SvdRidge]
 
 def check_solver(solver, rows, features, targets, block):
     table = np.random.default_rng(rows).uniform(-1, 1, (rows, features + targets))
-    ridge = solver(rows, features, targets, threads=2)
-    for first in range(0, rows, block):
-        ridge.add(table[first : first + block].copy())
+    X, Y, parts = table[:, :features], table[:, features:], []
+    for part in np.array_split(table, min(rows, 1 + block % 3)):
+        parts.append(solver(len(part), features, targets, threads=2))
+        for first in range(0, len(part), block):
+            parts[-1].add(part[first : first + block].copy())
+    ridge = solver.joined(parts)
     for tikh in (3.0, 1e-2):
-        expected = svd_ridge(table[:, :features], table[:, features:], tikh)
-        assert_allclose(ridge.solve(tikh), expected, rtol=0, atol=1e-9)
+        solution, expected = ridge.solve(tikh), svd_ridge(X, Y, tikh)
+        assert_allclose(solution.weights, expected, rtol=0, atol=1e-9)
+        losses = ((X @ expected - Y) ** 2).sum(0) + tikh * (expected**2).sum(0)
+        complexity = np.linalg.slogdet(np.eye(features) + X.T @ X / tikh)[1]
+        assert_allclose(solution.misfit, rows * np.log(losses).mean() + complexity, atol=1e-5)
 
 
 @given(
@@ -48,7 +54,7 @@ def test_gram_wider_than_one_job(kernels, rng):
     [(10_000, 1e-4, GramRidge), (10_000, 1e-11, QrRidge), (300, 1, DualRidge), (99, 0, SvdRidge)],
 )
 def test_choice_of_solver(rows, tikh, solver):
-    assert type(ridge_for(rows, 500, 3, tikh, 1)) is solver
+    assert solver_for(rows, 500, tikh) is solver
 
 
 @pytest.mark.parametrize("tikh", [1e-2, 1e-6, 1e-12])
@@ -61,12 +67,12 @@ def test_training_is_ridge_on_the_states_after_washout(rows, tikh, lorenz):
     assert_allclose(X @ esn.Wout, expected, rtol=0, atol=1e-7)
 
 
-def test_defaults_have_no_error_spike_where_rows_equal_units(rng):
+@pytest.mark.parametrize("rows", [199, 200, 201, 252, 253, 254])
+def test_defaults_have_no_error_spike_where_rows_equal_units(rows, rng):
     clean = waves(900, 1)
     noisy = clean + 0.05 * rng.normal(size=clean.shape)
-    for rows in (199, 200, 201, 202, 250, 251, 252, 253, 254):
-        esn = EchoStateNetwork(N_units=200).train(noisy[:rows])
-        assert np.std(esn.predict(noisy)[500:-1] - clean[501:]) < 0.08
+    esn = EchoStateNetwork(N_units=200).train(noisy[:rows])
+    assert np.std(esn.predict(noisy)[500:-1] - clean[501:]) < 0.05
 
 
 @pytest.mark.parametrize("data", [waves(1000, 1), waves(1000, 1)[:, [0, 0]], waves(90, 1)])

@@ -35,6 +35,7 @@ def saved(path):
         return dict(file)
 
 
+@pytest.mark.filterwarnings("ignore:.*was code")
 @pytest.mark.parametrize("keywords", VARIANTS)
 @pytest.mark.parametrize("data", [waves(), [waves(), waves(300)]])
 def test_a_trained_network_comes_back_whole(keywords, data, path):
@@ -46,6 +47,7 @@ def test_a_trained_network_comes_back_whole(keywords, data, path):
         assert_array_equal(other.train(waves(200)).Wout, esn.copy().train(waves(200)).Wout)
 
 
+@pytest.mark.filterwarnings("ignore:.*was code")
 @pytest.mark.parametrize("keywords", VARIANTS)
 def test_an_untrained_network_trains_alike(keywords, path):
     esn = network(**keywords)

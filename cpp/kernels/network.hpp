@@ -55,10 +55,11 @@ struct Network {
 
   Cost cost() const {
     const double per_packet = 11 + 0.75 * (inputs() + outputs());
-    const double per_step = 60 + 0.75 * input_slots * outputs() / packet_size<Scalar>;
+    const double input_readout = 0.75 * input_slots * outputs();
     const Cost product = recurrence->cost();
-    return {product.unit_lanes + per_packet * slots / packet_size<Scalar> + per_step,
-            product.member_lanes + per_packet * slots + per_step * packet_size<Scalar>};
+    // The last terms are the wait for one step's prediction before the next can start.
+    return {product.unit_lanes + (per_packet * slots + input_readout) / packet_size<Scalar> + 130,
+            product.member_lanes + per_packet * slots + input_readout + 200};
   }
 
   std::shared_ptr<const Recurrence<Scalar>> recurrence;

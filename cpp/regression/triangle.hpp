@@ -50,7 +50,7 @@ inline void add_to_triangle(MatrixRef triangle, MatrixRef rows, bool triangular,
                             Interrupt& interrupt) {
   // Keeps the reflections in the level 2 cache.
   constexpr Index most_rows = 512;
-  const Index size = triangle.cols(), panel = size < 256 ? 16 : 32;
+  const Index size = triangle.cols(), panel = size < 160 ? 8 : size < 320 ? 16 : 32;
   for (Index first = 0; first < rows.rows(); first += most_rows) {
     for (Index top = triangular ? first : 0; top < size && !interrupt.requested(); top += panel) {
       const Index height = std::min(panel, size - top), next = top + height;

@@ -14,6 +14,7 @@ from echocast import checks, extension, rules
 from echocast.checks import Array
 from echocast.compiled import Dynamics, compile_network
 from echocast.rules import Count, Positive, Whole
+from echocast.weights.low_rank import LowRank
 from echocast.weights.matrices import entries, scaled
 
 _OWN_OPTIONS = {
@@ -107,7 +108,8 @@ def _options_of(method: str) -> list[str]:
 def _require_flow_is_defined(dynamics: Dynamics, has_plasticity: bool | np.bool_) -> None:
     if dynamics.leak_rate != 1:
         raise ValueError(f"flow_control needs leak_rate=1, got {dynamics.leak_rate}.")
-    if not entries(dynamics.W).any():
+    W = dynamics.W
+    if not (W.diagonal.any() or W.left.any() if isinstance(W, LowRank) else entries(W).any()):
         raise ValueError("flow_control scales W, which is 0 here. Use a W with links.")
     if has_plasticity:
         raise ValueError(

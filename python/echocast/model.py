@@ -63,6 +63,7 @@ class Weights:
     readout_input: bool
     dtype: str
     sparse: bool | None
+    takes_rho: bool = True  # False where W is kept as built
 
     @property
     def units(self) -> int:

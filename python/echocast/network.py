@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import ArrayLike
 
-from echocast import archive, checks, foreign, loops, plots, queries, storage, summary
+from echocast import archive, checks, foreign, loops, plots, queries, saved_specs, storage, summary
 from echocast.checks import Array
 from echocast.dataset import read_dataset
 from echocast.model import Hyperparameters, Model
@@ -294,7 +294,7 @@ class EchoStateNetwork:
         state = dict(vars(self))
         if self._model:
             state["_model"] = storage.to_arrays(self._settings, self._model)
-            if storage.is_complete(self._settings) or not _can_pickle(self._settings):
+            if saved_specs.is_complete(self._settings) or not _can_pickle(self._settings):
                 del state["_settings"]
         return state
 

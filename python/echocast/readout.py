@@ -7,7 +7,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,13 @@ from echocast import checks, extension
 from echocast.checks import Array
 
 _EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Solution(NamedTuple):
+    weights: Array  # (features, targets)
+    # Minus twice the log marginal likelihood, up to a constant, with the penalty as a Gaussian
+    # prior. It is lowest at the penalty that separates signal from noise best.
+    misfit: float
 
 
 class Ridge(ABC):
@@ -33,8 +40,8 @@ class Ridge(ABC):
         """Take in a C-contiguous float64 block, which may be overwritten."""
 
     @abstractmethod
-    def solve(self, tikh: float) -> Array:
-        """The (features, targets) weights."""
+    def solve(self, tikh: float) -> Solution:
+        """The fit with that penalty, once all the rows are in."""
 
     @abstractmethod
     def _include(self, other: Self) -> None:
@@ -52,7 +59,15 @@ class Ridge(ABC):
             whole._include(part)
         return whole
 
-    def _solve_by_svd(self, table: Array, tikh: float) -> Array:
+    def _solution(self, weights: Array, tikh: float, pivots: Array, losses: Array) -> Solution:
+        """`pivots` multiply to the root of det(XᵀX + tikh); `losses` are the minimised sums."""
+        losses = losses[losses > 0]
+        if not (tikh and losses.size):
+            return Solution(weights, np.nan)
+        complexity = 2 * np.log(np.abs(pivots) / np.sqrt(tikh)).sum()
+        return Solution(weights, self.rows * np.log(losses).mean() + complexity)
+
+    def _solve_by_svd(self, table: Array, tikh: float) -> Solution:
         X, Y = table[:, : self.features], table[:, self.features :]
         if self._svd is None:
             self._svd = _interruptibly(lambda: np.linalg.svd(X, full_matrices=False))
@@ -63,7 +78,9 @@ class Ridge(ABC):
             rank = np.count_nonzero(singular > noise)
             left, singular, right = left[:, :rank], singular[:rank], right[:rank]
         gains = singular / (singular**2 + tikh)
-        return right.T @ (gains[:, None] * (left.T @ Y))
+        weights = right.T @ (gains[:, None] * (left.T @ Y))
+        losses = np.square(X @ weights - Y).sum(axis=0) + tikh * np.square(weights).sum(axis=0)
+        return self._solution(weights, tikh, np.sqrt(singular**2 + tikh), losses)
 
     def _allocate(self, *shape: int) -> Array:
         checks.fits_in_memory(
@@ -106,10 +123,12 @@ class GramRidge(Ridge):
     def _include(self, other: Self) -> None:
         self._sums[0] += other._sums.sum(axis=0)
 
-    def solve(self, tikh: float) -> Array:
+    def solve(self, tikh: float) -> Solution:
         if len(self._sums) > 1:
             self._sums = self._sums.sum(axis=0, keepdims=True)
-        return _solve_normal_equations(self._sums[0].copy(), self.features, tikh, self.threads)
+        factor = self._sums[0].copy()
+        weights = _solve_normal_equations(factor, self.features, tikh, self.threads)
+        return self._solution(weights, tikh, *np.split(factor.diagonal(), [self.features]))
 
 
 class QrRidge(Ridge):
@@ -139,16 +158,18 @@ class QrRidge(Ridge):
             extension.kernels.add_to_triangle(self._factors, others, True, self.threads)
         return self._factors[0]
 
-    def solve(self, tikh: float) -> Array:
+    def solve(self, tikh: float) -> Solution:
         kernels, features = extension.kernels, self.features
         if _is_rounding_noise(tikh, self.rows, features):
-            return self._solve_by_svd(self._merged()[:features], tikh)
+            return self._solve_by_svd(self._merged(), tikh)
         factor = self._merged()[None].copy()
         penalty_rows = np.eye(features, self.width)
         penalty_rows *= np.sqrt(tikh)
         kernels.add_to_triangle(factor, penalty_rows, True, self.threads)
         kernels.back_substitute(factor[0], features, self.threads)
-        return factor[0, :features, features:].copy()
+        top, bottom = np.split(factor[0], [features])
+        losses = np.square(bottom[:, features:]).sum(axis=0)
+        return self._solution(top[:, features:].copy(), tikh, top.diagonal(), losses)
 
 
 class SvdRidge(Ridge):
@@ -167,7 +188,7 @@ class SvdRidge(Ridge):
     def _include(self, other: Self) -> None:
         self.add(other._kept)
 
-    def solve(self, tikh: float) -> Array:
+    def solve(self, tikh: float) -> Solution:
         return self._solve_by_svd(self._kept, tikh)
 
 
@@ -177,7 +198,7 @@ class DualRidge(SvdRidge):
     solver = "dual Gram"
     _gram: Array | None = None
 
-    def solve(self, tikh: float) -> Array:
+    def solve(self, tikh: float) -> Solution:
         rows, X, Y = self.rows, self._kept[:, : self.features], self._kept[:, self.features :]
         if self._gram is None:
             size = rows + Y.shape[1]
@@ -187,8 +208,10 @@ class DualRidge(SvdRidge):
                 extension.kernels.add_to_gram(gram[None], transposed[first:][:1024], self.threads)
             gram[:rows, rows:] = Y
             self._gram = gram
-        dual = _solve_normal_equations(self._gram.copy(), rows, tikh, self.threads)
-        return np.einsum("rf,rt->tf", X, dual).T
+        factor = self._gram.copy()
+        dual = _solve_normal_equations(factor, rows, tikh, self.threads)
+        weights, losses = np.einsum("rf,rt->tf", X, dual).T, tikh * (dual * Y).sum(axis=0)
+        return self._solution(weights, tikh, factor.diagonal()[:rows], losses)
 
 
 def _solve_normal_equations(gram: Array, unknowns: int, tikh: float, threads: int) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from echocast import archive, checks, rules
+from echocast import archive, checks, rules, saved_specs
 from echocast.archive import put_matrix, take, take_matrix
 from echocast.checks import Array
 from echocast.model import (
@@ -20,18 +20,8 @@ from echocast.model import (
     SearchRecord,
     Weights,
 )
-from echocast.seeds import Stream
 from echocast.series import Names, Shape
 from echocast.settings import Settings
-from echocast.weights.initializers import (
-    FeedbackInitializer,
-    Initializer,
-    RecurrentInitializer,
-    feedback_from,
-    get_recurrent_initializer,
-)
-from echocast.weights.matrices import dense
-from echocast.weights.registry import Builder
 
 FORMAT_VERSION = 1
 
@@ -54,7 +44,7 @@ def to_arrays(settings: Settings, model: Model | None) -> dict[str, Array]:
     plain["calibration"] = settings.calibration and settings.calibration.spec()
     plain["validation_metric"] = None  # it is code
     header: dict[str, Any] = {"kind": "EchoStateNetwork", "settings": plain}
-    arrays = _describe_initializers(plain, settings, model)
+    arrays = saved_specs.describe(plain, settings, model)
     if model:
         weights, end = model.weights, model.end
         header |= {
@@ -63,6 +53,7 @@ def to_arrays(settings: Settings, model: Model | None) -> dict[str, Array]:
         }
         arrays |= put_matrix("W", weights.W)
         arrays |= {"Win": weights.Win, "Wout": model.Wout, "scaling": weights.scaling}
+        header["takes_rho"] = weights.takes_rho
         header["names"] = model.names._asdict()
         header["search"] = model.search and asdict(model.search)
         if model.gains is not None:
@@ -89,8 +80,8 @@ def from_arrays(arrays: Mapping[str, Array]) -> tuple[Settings, Model | None]:
     model = _read_model(arrays, header, settings) if "hyperparameters" in header else None
     return replace(
         settings,
-        recurrent_initializer=_read_recurrent(recurrent, arrays, settings, model),
-        feedback_initializer=_read_feedback(feedback, arrays, settings, model),
+        recurrent_initializer=saved_specs.read_recurrent(recurrent, arrays, settings, model),
+        feedback_initializer=saved_specs.read_feedback(feedback, arrays, settings, model),
     ), model
 
 
@@ -111,6 +102,7 @@ def _read_model(arrays: Mapping[str, Array], header: Any, settings: Settings) ->
         settings.readout_input,
         settings.dtype,
         settings.sparse,
+        checks.flag("takes_rho", header["takes_rho"]),
     )
     checks.shaped("Wout", Wout, (weights.features, columns))
     end = None
@@ -146,65 +138,4 @@ def _read_search(saved: Any) -> SearchRecord | None:
     }
     return SearchRecord(
         names, evaluations, checks.integer("seed", saved["seed"], high=2**129), scores
-    )
-
-
-def _describe_initializers(
-    plain: dict[str, Any], settings: Settings, model: Model | None
-) -> dict[str, Array]:
-    """Put each initializer in `plain` by name. Code cannot be saved, so its result is instead."""
-    recurrent, feedback = settings.recurrent_initializer, settings.feedback_initializer
-    arrays: dict[str, Array] = {}
-    plain["recurrent_initializer"] = described = _by_name(recurrent)
-    described["rescale"] = recurrent.rescale if "name" in described else recurrent.rescales
-    if "name" not in described and not model:
-        seed = Stream.RECURRENT.seed(settings.seed)
-        radius = 1.0 if recurrent.rescales else None
-        arrays |= put_matrix("W", recurrent.build(settings.N_units, radius, seed, settings.dtype))
-    plain["feedback_initializer"] = _by_name(feedback)
-    if not plain["feedback_initializer"] and not model:
-        if isinstance(feedback.source, Builder):
-            raise ValueError(
-                f"feedback_initializer={feedback!r} is code, which a file cannot hold, and its "
-                "matrix depends on the data. Train the network first, or pickle it."
-            )
-        arrays["Win"] = dense(feedback.source)
-    return arrays
-
-
-def is_complete(settings: Settings) -> bool:
-    """Whether the saved form keeps all the settings: none of them is the user's own code."""
-    initializers = settings.recurrent_initializer, settings.feedback_initializer
-    return all(map(_by_name, initializers)) and settings.validation_metric is None
-
-
-def _by_name(initializer: Initializer) -> dict[str, Any]:
-    if not (isinstance(initializer.source, Builder) and initializer.source.draw):
-        return {}
-    try:
-        options = json.dumps(initializer.options, allow_nan=False, default=lambda v: v.tolist())
-    except (AttributeError, TypeError, ValueError):  # a generator, complex numbers
-        return {}
-    return {"name": initializer.name, "options": json.loads(options)}
-
-
-def _read_recurrent(
-    described: Any, arrays: Mapping[str, Array], settings: Settings, model: Model | None
-) -> RecurrentInitializer:
-    if "name" in described:
-        name = str(described["name"])
-        return get_recurrent_initializer(name, described["rescale"], **described["options"])
-    W = model.weights.W if model else take_matrix(arrays, "W", (settings.N_units,) * 2)
-    return RecurrentInitializer(
-        W, rescale=checks.flag("rescale", described["rescale"]), known_radius=1
-    )
-
-
-def _read_feedback(
-    described: Any, arrays: Mapping[str, Array], settings: Settings, model: Model | None
-) -> FeedbackInitializer:
-    if "name" in described:
-        return feedback_from((str(described["name"]), described["options"]))
-    return FeedbackInitializer(
-        model.weights.Win[:, :-1] if model else take(arrays, "Win", None, None)
     )

@@ -31,7 +31,7 @@ def of_training(settings: Settings, model: Model | None) -> str:
         segments = f" in {report.segments} segments" * (report.segments > 1)
         origin = f"fitted to {report.rows:,} rows{segments} by {report.solver}"
     values = {
-        "rho": hyper.rho if settings.recurrent_initializer.rescales else None,
+        "rho": hyper.rho if model.weights.takes_rho else None,
         "sigma_in": hyper.sigma_in,
         "tikh": hyper.tikh,
         "leak_rate": hyper.leak_rate if hyper.leak_rate != 1 else None,

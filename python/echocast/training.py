@@ -21,8 +21,9 @@ def draw_weights(settings: Settings, data: Dataset, seed: int | None) -> Weights
     n, columns, recurrent = settings.N_units, data.series.columns, settings.recurrent_initializer
     inputs = count_inputs(settings, data)
     Win = settings.feedback_initializer.build(n, inputs, Stream.FEEDBACK.seed(seed), settings.dtype)
-    radius = 1.0 if recurrent.rescales else None
-    W = recurrent.build(n, radius, Stream.RECURRENT.seed(seed), settings.dtype)
+    W, has_unit_radius = recurrent.build_scaled(n, 1, Stream.RECURRENT.seed(seed), settings.dtype)
+    if recurrent.rescales and not has_unit_radius and settings.rho != 0:
+        recurrent.warn_of_zero_radius("cannot be scaled by rho")
     return Weights(
         stored_for_speed(W, settings.sparse),
         np.column_stack([Win, draw_bias(n, seed)]),
@@ -32,6 +33,7 @@ def draw_weights(settings: Settings, data: Dataset, seed: int | None) -> Weights
         settings.readout_input,
         settings.dtype,
         settings.sparse,
+        has_unit_radius,
     )
 
 
@@ -44,7 +46,7 @@ def fit(
     kernel, states, gains = features.kernel, features.states, features.gains
     for block in features.blocks(min(ridge.block_limit, data.fitted_rows), threads):
         ridge.add(block)
-    Wout = weights.in_data_units(ridge.solve(hyper.tikh))
+    Wout = weights.in_data_units(ridge.solve(hyper.tikh).weights)
 
     # Forecasts go on from the last row of the clean data.
     if hyper.noise or data.fit_ends != data.series.lengths:

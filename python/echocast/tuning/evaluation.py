@@ -1,6 +1,7 @@
 """One evaluation: fit once, then forecast the folds in closed loop for each candidate of tikh."""
 
 import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +17,7 @@ from echocast.tuning.validation import Validation
 # Every tikh is first scored on this many folds, and on all only if it then stands a chance.
 _FIRST_FOLDS = 16
 # A chance means trailing the leader by less than this share of the leader's skill.
-_MARGIN = 0.1
+_MARGIN = 0.06
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,16 @@ def evaluate(
     cancelled: threading.Event | None = None,
 ) -> Outcome:
     """The outcome of the best of `tikhs`. Only one that beats the leader gets every test."""
-    judge, tests = validation.judge, validation.tests
-    features = Features(weights, hyper, validation.data, validation.calibration, seed)
-    ridges = _fit(validation, weights, features, min(tikhs), threads, cancelled)
-    states = [test.folds.wash(features.kernel, weights, threads) for test in tests]
 
-    def solve(tikh: float) -> list[Any]:
+    def check_cancelled() -> None:
         if cancelled and cancelled.is_set():
             raise CancelledError
-        readouts = (weights.in_data_units(ridge.solve(tikh * validation.share)) for ridge in ridges)
-        return [weights.add_readout(features.kernel, Wout) for Wout in readouts]
+
+    judge, tests = validation.judge, validation.tests
+    drive = hyper.sigma_in * weights.inputs**0.5
+    features = Features(weights, hyper, validation.data, validation.calibration, seed)
+    ridges = _fit(validation, weights, features, min(tikhs), threads, check_cancelled)
+    states = [test.folds.wash(features.kernel, weights, threads) for test in tests]
 
     def forecast(kernels: list[Any], folds: slice) -> list[Array]:
         return [
@@ -62,14 +63,19 @@ def evaluate(
     def score(forecasts: list[Array], *folds: slice) -> float:
         truth = [test.truth[part] for part in folds for test in tests]
         value = judge.score(np.concatenate(forecasts), np.concatenate(truth))
-        return value if np.isfinite(value) else validation.rejected(1)
+        return (
+            validation.handicapped(value, drive) if np.isfinite(value) else validation.rejected(1)
+        )
 
     def strays(forecasts: list[Array]) -> float:
         return judge.strays(np.concatenate(forecasts), tests[0].folds.steps)
 
     few = -(-_FIRST_FOLDS // len(tests))
     first, rest = slice(few), slice(few, None)
-    solved = {tikh: solve(tikh) for tikh in sorted(tikhs, reverse=True)}  # ties go to the larger
+    solved = {
+        tikh: [weights.add_readout(features.kernel, weights.in_data_units(w)) for w in readouts]
+        for tikh, readouts in _plausible_fits(ridges, tikhs, validation, check_cancelled)
+    }
     begun = {tikh: forecast(kernels, first) for tikh, kernels in solved.items()}
     roughs = {tikh: score(forecasts, first) for tikh, forecasts in begun.items()}
     outcomes = []
@@ -104,7 +110,7 @@ def _fit(
     features: Features,
     smallest_tikh: float,
     threads: int,
-    cancelled: threading.Event | None,
+    check_cancelled: Callable[[], None],
 ) -> list[Ridge]:
     """A factored ridge problem for each test, from one pass over the data."""
     sizes = np.bincount(validation.group_of + 1)[1:].tolist()
@@ -112,9 +118,29 @@ def _fit(
     groups = [solver(size, weights.features, weights.columns, threads) for size in sizes]
     done = 0
     for block in features.blocks(min(groups[0].block_limit, validation.data.fitted_rows), threads):
-        if cancelled and cancelled.is_set():
-            raise CancelledError
+        check_cancelled()
         labels = validation.group_of[done : (done := done + len(block))]
         for label in np.unique(labels[labels >= 0]):
             groups[label].add(block[labels == label])
     return [solver.joined([groups[at] for at in test.groups]) for test in validation.tests]
+
+
+def _plausible_fits(
+    ridges: list[Ridge],
+    tikhs: tuple[float, ...],
+    validation: Validation,
+    check_cancelled: Callable[[], None],
+) -> Iterator[tuple[float, list[Array]]]:
+    """Each penalty and its readouts, from the largest to the last that does not just fit noise.
+
+    Below that, scores in closed loop differ mostly by chance, and luck would pick an overfit.
+    """
+    least_misfit = np.inf
+    for tikh in sorted(tikhs, reverse=True):
+        check_cancelled()
+        solutions = [ridge.solve(tikh * validation.share) for ridge in ridges]
+        misfit = np.mean([solution.misfit for solution in solutions])
+        if misfit > least_misfit and validation.may_skip_tikhs:
+            return
+        least_misfit = np.fmin(least_misfit, misfit)
+        yield tikh, [solution.weights for solution in solutions]

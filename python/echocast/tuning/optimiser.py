@@ -98,7 +98,8 @@ class Optimiser:
             tikhs = tikhs[max(at - _TIKH_REACH, 0) : at + _TIKH_REACH + 1]
         leader = self.best.outcome if self.trials else None
         return [
-            (point, (self.weights, space.at(point), tikhs, self.seed, leader)) for point in points
+            (point, (self.weights, space.at(point, self.weights), tikhs, self.seed, leader))
+            for point in points
         ]
 
     def _add_spare_axis(self) -> None:
@@ -117,7 +118,7 @@ class Optimiser:
             Evaluation(
                 self.space.values(trial.point)[: self._asked_axes],
                 trial.outcome.tikh,
-                self.space.at(trial.point).noise,
+                self.space.at(trial.point, self.weights).noise,
                 trial.outcome.score,
                 trial.outcome.flaw,
             )

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from echocast import training
 from echocast.dataset import Dataset
 from echocast.model import Model, SearchRecord
@@ -26,7 +28,7 @@ def train(
     first_seed = Stream.SEARCH.seed(None) if settings.seed is None else settings.seed
     if not space.is_searched and n_seeds == 1:
         weights = training.draw_weights(settings, data, first_seed)
-        return training.fit(settings, weights, space.fixed, data, first_seed)
+        return training.fit(settings, weights, space.at(np.empty(0), weights), data, first_seed)
 
     features = settings.N_units + inputs * settings.readout_input + 1
     validation = Validation(settings, data, strategy, features)
@@ -70,7 +72,7 @@ def _fit_best(
         trial = optimiser.best
         if trial in fitted:
             return optimiser, fitted[trial]
-        hyper = replace(optimiser.space.at(trial.point), tikh=trial.outcome.tikh)
+        hyper = replace(optimiser.space.at(trial.point, optimiser.weights), tikh=trial.outcome.tikh)
         model = fitted[trial] = training.fit(
             settings, optimiser.weights, hyper, validation.data, optimiser.seed
         )

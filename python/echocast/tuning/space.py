@@ -7,7 +7,7 @@ import numpy as np
 
 from echocast import checks
 from echocast.checks import Array
-from echocast.model import Hyperparameters
+from echocast.model import Hyperparameters, Weights
 from echocast.settings import Settings
 
 # The hyperparameters whose defaults depend on nothing.
@@ -49,13 +49,13 @@ class Space:
         """As the ranges are given: sigma_in in log10."""
         return [axis.value(position) for axis, position in zip(self.axes, point, strict=True)]
 
-    def at(self, point: Array) -> Hyperparameters:
+    def at(self, point: Array, weights: Weights) -> Hyperparameters:
         values = dict(zip(self.names, self.values(point), strict=True))
         if "sigma_in" in values:
             values["sigma_in"] = 10 ** values["sigma_in"]
             if self.bias_follows_sigma:
                 values["bias_in"] = 1 / values["sigma_in"]
-        return replace(self.fixed, **values)
+        return replace(self.fixed, **values | ({} if weights.takes_rho else {"rho": 1.0}))
 
     def grid(self, per_axis: int) -> Array:
         """The middles of equal cells: the ends of a range are seldom where the best lies."""
@@ -82,8 +82,6 @@ def search_space(settings: Settings, inputs: int) -> Space:
         if (given := getattr(settings, name)) is not None:
             values[name] = given
     values.setdefault("bias_in", 1 / values["sigma_in"])
-    if not settings.recurrent_initializer.rescales:
-        values["rho"] = 1.0
 
     names, centre = searched_names(settings), np.log10(usual_sigma)
     axes = {

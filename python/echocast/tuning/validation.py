@@ -1,6 +1,6 @@
 """The tests that every candidate of one search is put to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ class Validation:
         self, settings: Settings, data: Dataset, strategy: Strategy, features: int
     ) -> None:
         self.data, self.calibration = data, settings.calibration
+        self.may_skip_tikhs = settings.tikh_range == Settings.tikh_range  # never the caller's own
         self.judge = Judge.of(data, settings.validation_metric)
         rows, total = Rows(data, settings.N_wash), data.fitted_rows
 
@@ -66,7 +67,10 @@ class Validation:
         self.no_skill = self.judge.score(np.broadcast_to(self.judge.scaling[0], truth.shape), truth)
         self._least_lively = float(self.judge.liveliness(truth).min())
         self.long_runs, self.last_runs = (
-            rows.folds(spread_out(np.arange(total)[::-1], affordable(runs, length)), length)
+            _with_harder_exog(
+                rows.folds(spread_out(np.arange(total)[::-1], affordable(runs, length)), length),
+                data,
+            )
             for runs, length in [(8, min(max(2 * steps, 2000), 4000)), (32, 5000)]
         )
 
@@ -83,12 +87,35 @@ class Validation:
             return self.halved(score), "collapses"
         return score, ""
 
+    def handicapped(self, score: float, drive: float) -> float:
+        """Of two that score nearly alike, the reservoir that is driven less hard is preferred.
+
+        It is closer to linear, so it has less freedom to fit noise, and holds better on new data.
+        """
+        if self.judge.metric:
+            return score
+        return float(score + 0.05 * np.clip(self.no_skill - score, 0, 1) * np.log10(drive))
+
     def halved(self, score: float) -> float:
         return max(score, (score + self.no_skill) / 2)
 
     def rejected(self, share_astray: float) -> float:
         """Worse than forecasting the mean, and the more so the more runs went astray."""
         return float(self.no_skill + max(abs(self.no_skill), 1) * (1 + share_astray))
+
+
+def _with_harder_exog(runs: Folds, data: Dataset) -> Folds:
+    """Records get broken, so long runs stretch the covariates that have tails by a third.
+
+    Flags and calendar terms, which cannot leave their range, stay as they are.
+    """
+    if runs.exog is None:
+        return runs
+    mean, deviation = data.scaling[:, data.series.columns :]
+    low, high = runs.exog.min(axis=(0, 1)), runs.exog.max(axis=(0, 1))
+    is_flag = ((runs.exog == low) | (runs.exog == high)).all(axis=(0, 1))
+    has_tails = (np.maximum(high - mean, mean - low) > 2 * deviation) & ~is_flag
+    return replace(runs, exog=runs.exog + (runs.exog - mean) * has_tails / 3)
 
 
 def _possible_starts(held: Array, steps: int, rows: Rows) -> Array:

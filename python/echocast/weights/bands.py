@@ -74,7 +74,7 @@ def toeplitz_matrix(
     bandwidth: Annotated[int | None, rules.optional(checks.integer)] = None,
 ) -> Matrix:
     """weight · decay^|i - j|, and 0 beyond `bandwidth`."""
-    if decay == 1 and bandwidth is None and most_useful_rank(n):
+    if decay == 1 and (bandwidth is None or bandwidth >= n - 1) and most_useful_rank(n):
         return LowRank(np.zeros(n), np.full((n, 1), weight), np.ones((n, 1)))
     offsets = np.arange(1 - n, n)
     weights = weight * decay ** abs(offsets)

@@ -145,7 +145,8 @@ def _branches(n: int, core: int, count: int, weight: float) -> Any:
     chains, targets = min(core, int(count**0.5)), core + np.arange(count)
     sources = targets - 1
     if chains:
-        sources[np.arange(chains) * count // chains] = np.arange(chains) * core // chains
+        each = np.arange(chains)
+        sources[each * (count // chains) + np.minimum(each, count % chains)] = each * core // chains
     return from_edges(n, sources, targets, weight)
 
 

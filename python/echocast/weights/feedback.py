@@ -13,7 +13,6 @@ from echocast.weights.matrices import Matrix
 from echocast.weights.registry import FEEDBACK
 
 Connectivity = Annotated[float | None, rules.optional(rules.fraction)]
-Scaling = Annotated[float, lambda name, value: 1.0 if value is None else checks.number(name, value)]
 SignRule = Annotated[str, partial(checks.choice, options=["none", "bernoulli", "regular"])]
 
 
@@ -40,7 +39,7 @@ def uniform_feedback(
     low: Real = -1.0,
     high: Real = 1.0,
     connectivity: Connectivity = None,
-    input_scaling: Scaling = 1.0,
+    input_scaling: Real = 1.0,
 ) -> Matrix:
     """Independent and uniform between low and high."""
     if low >= high:
@@ -56,7 +55,7 @@ def normal_feedback(
     loc: Real = 0.0,
     scale: NonNegative = 1.0,
     connectivity: Connectivity = None,
-    input_scaling: Scaling = 1.0,
+    input_scaling: Real = 1.0,
 ) -> Matrix:
     """Independent and Gaussian."""
     return input_scaling * _thinned(rng.normal(loc, scale, (rows, columns)), connectivity, rng)
@@ -69,7 +68,7 @@ def bernoulli_feedback(
     rng: Generator,
     p: Probability = 0.5,
     connectivity: Connectivity = None,
-    input_scaling: Scaling = 1.0,
+    input_scaling: Real = 1.0,
 ) -> Matrix:
     """+1 with probability p, otherwise -1."""
     signs = np.where(rng.random((rows, columns)) < p, 1.0, -1.0)
@@ -78,7 +77,7 @@ def bernoulli_feedback(
 
 @FEEDBACK.built_in()
 def pseudo_diagonal_feedback(
-    rows: int, columns: int, rng: Generator, binarize: Flag = False, input_scaling: Scaling = 1.0
+    rows: int, columns: int, rng: Generator, binarize: Flag = False, input_scaling: Real = 1.0
 ) -> Matrix:
     """Each input drives its own run of units; with more inputs than units, the reverse."""
     short, long = sorted([rows, columns])
@@ -90,7 +89,7 @@ def pseudo_diagonal_feedback(
 
 @FEEDBACK.built_in()
 def weighted_init_feedback(
-    rows: int, columns: int, rng: Generator, input_scaling: Scaling = 0.1
+    rows: int, columns: int, rng: Generator, input_scaling: Real = 0.1
 ) -> Matrix:
     """Each input drives an equally long run of units; those left over get no input."""
     checks.integer(f"With {columns} inputs, weighted_init's number of units", rows, columns)
@@ -107,7 +106,7 @@ def minimal_init_feedback(
     sign_rule: SignRule = "bernoulli",
     positive_prob: Probability = 0.5,
     strides: Count = 2,
-    input_scaling: Scaling = 1.0,
+    input_scaling: Real = 1.0,
 ) -> Matrix:
     """One magnitude throughout. Signs are all +, random, or - at every `strides`-th entry."""
     if sign_rule == "bernoulli":
@@ -120,6 +119,6 @@ def minimal_init_feedback(
 
 
 @FEEDBACK.built_in()
-def zeros_feedback(rows: int, columns: int, input_scaling: Scaling = 1.0) -> Matrix:
+def zeros_feedback(rows: int, columns: int, input_scaling: Real = 1.0) -> Matrix:
     """No input."""
     return np.zeros((rows, columns))

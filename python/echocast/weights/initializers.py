@@ -25,11 +25,15 @@ class Initializer:
 
     source: "Builder | Matrix"
     options: Mapping[str, Any] = field(default_factory=dict)
+    # For a matrix that stands in for a builder that a file could not hold: that builder's name.
+    stands_in_for: str | None = None
 
     @classmethod
     def parse(cls, spec: Any, registry: Registry) -> Self:
         if isinstance(spec, cls):
             return spec
+        if isinstance(spec, Initializer) or (hasattr(spec, "initialize") and not callable(spec)):
+            raise _unknown_form(registry, spec)
         source, options = spec, {}
         if isinstance(spec, tuple | list) and spec and _names_builder(spec[0]):
             if len(spec) != 2 or not isinstance(spec[1], Mapping):
@@ -39,7 +43,13 @@ class Initializer:
                 )
             source, options = spec[0], dict(spec[1])
         if not _names_builder(source):
-            return cls(as_matrix(registry.argument, source))
+            try:
+                return cls(as_matrix(registry.argument, source))
+            except TypeError:
+                raise _unknown_form(registry, spec) from None
+        if isinstance(source, functools.partial) and not source.args:
+            options = source.keywords | options
+            source = source.func
         builder = registry.find(source) if isinstance(source, str) else registry.builder_of(source)
         if "rescale" in options:
             raise TypeError(
@@ -48,24 +58,31 @@ class Initializer:
             )
         if builder.draw:
             checks.known_keywords(builder.name, options, [*builder.defaults, "seed", "dtype"])
+            checks.precision("dtype", options.pop("dtype", "float64"))  # ours are drawn in float64
         return cls(builder, options)
 
     @property
     def name(self) -> str:
-        return self.source.name if isinstance(self.source, Builder) else "matrix"
+        return (
+            self.source.name if isinstance(self.source, Builder) else self.stands_in_for or "matrix"
+        )
 
     def _build(
         self, registry: Registry, shape: tuple[int, int], seed: int | None, dtype: str
     ) -> Matrix:
         builder = self.source
         if not isinstance(builder, Builder):
+            if self.stands_in_for:
+                checks.warn(
+                    f"{registry.argument} {self.stands_in_for} was code, which a file cannot hold, "
+                    "so training reuses its matrix whatever the seed. Pass it again to redraw."
+                )
             return as_matrix(registry.argument, builder, shape)
         sizes, options = shape[: registry.axes], {**builder.defaults, **self.options}
         accepted = {"seed"} if builder.draw else _accepted_keywords(builder.function)
         if "seed" in accepted and options.get("seed") is None:
             options["seed"] = seed
         if builder.draw:
-            options.pop("dtype", None)  # ours are always drawn in float64
             return builder.draw(*sizes, **options)
         if "dtype" in accepted:
             options.setdefault("dtype", dtype)
@@ -93,22 +110,31 @@ class RecurrentInitializer(Initializer):
     ) -> Matrix:
         """W in float64, scaled as the policy says."""
         target = check_radius("spectral_radius", spectral_radius)
-        W = self._build(RECURRENT, (n, n), seed, dtype)
-        if target is None or not self.rescales:
-            if target not in (None, "auto"):
-                self.warn_if_ignoring(f"spectral_radius={target}")
-            return W
+        if target not in (None, "auto"):
+            self.warn_if_ignoring(f"spectral_radius={target}")
+        if target is None:
+            return self._build(RECURRENT, (n, n), seed, dtype)
         target = _AUTO_RADIUS if target == "auto" else target
-        radius = self._radius(W)
-        if radius > 0:
-            return scaled(W, target / radius)
-        if target > 0:
-            checks.warn(
-                f"W ({self.name}, {n} units) has spectral radius 0, so it cannot be scaled to "
-                f"{target:g} and is kept as built. To scale it, give it more links or a cycle.",
-                RuntimeWarning,
-            )
+        W, was_scaled = self.build_scaled(n, target, seed, dtype)
+        if self.rescales and not was_scaled and target > 0:
+            self.warn_of_zero_radius(f"cannot be scaled to {target:g}")
         return W
+
+    def build_scaled(
+        self, n: int, target: float, seed: int | None, dtype: str
+    ) -> tuple[Matrix, bool]:
+        """W, and whether it has the target radius: not if it owns its scale or its radius is 0."""
+        W = self._build(RECURRENT, (n, n), seed, dtype)
+        if self.rescales and (radius := self._radius(W)) > 0:
+            return scaled(W, target / radius), True
+        return W, False
+
+    def warn_of_zero_radius(self, consequence: str) -> None:
+        checks.warn(
+            f"W ({self.name}) has spectral radius 0, so it {consequence} and is kept as built. "
+            "To scale it, give it more links or a cycle.",
+            RuntimeWarning,
+        )
 
     def initialize(self, weight: "Array | int", spectral_radius: Radius = None) -> Any:
         """Fill a square float array in place and return it; or, given a size, return a new W."""
@@ -160,8 +186,12 @@ def get_recurrent_initializer(
 
     `rescale=True` imposes the spectral radius even on a prescaled builder; False never does.
     """
-    initializer = RecurrentInitializer.parse((name, parameters) if parameters else name, RECURRENT)
-    return replace(initializer, rescale=rules.optional(checks.flag)("rescale", rescale))
+    initializer = recurrent_from((name, parameters) if parameters else name)
+    return (
+        initializer
+        if rescale is None
+        else replace(initializer, rescale=checks.flag("rescale", rescale))
+    )
 
 
 def get_feedback_initializer(name: Any, **parameters: Any) -> FeedbackInitializer:
@@ -189,6 +219,13 @@ def check_radius(name: str, value: Any) -> Radius:
     return None if value is None else rules.non_negative(name, value)
 
 
+def _unknown_form(registry: Registry, spec: object) -> TypeError:
+    return TypeError(
+        f"{registry.argument} must be a name, a function, (either, {{parameter: value}}), a real "
+        f"matrix, a graph or the result of get_{registry.argument}, got {checks.show(spec)}."
+    )
+
+
 def _names_builder(value: object) -> bool:
     return isinstance(value, str) or (callable(value) and not is_graph(value))
 
@@ -201,7 +238,8 @@ def _accepted_keywords(function: Any) -> set[str]:
     accepted = {
         key for key, parameter in parameters.items() if parameter.kind != parameter.POSITIONAL_ONLY
     }
-    if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
+    # networkx gives all its generators **backend_kwargs, which take no seed.
+    if any(p.kind == p.VAR_KEYWORD and p.name != "backend_kwargs" for p in parameters.values()):
         accepted.add("seed")
     # What the caller has already bound wins.
     return accepted - set(function.keywords if isinstance(function, functools.partial) else ())

@@ -10,6 +10,7 @@ from echocast import extension
 from echocast.checks import Array
 from echocast.rules import Flag, NonNegative, Whole
 from echocast.weights.edges import from_equal_rows, random_signs, require_below_n, require_room
+from echocast.weights.low_rank import LowRank, most_useful_rank
 from echocast.weights.matrices import Matrix
 from echocast.weights.radius import spectral_radius as measure_radius
 from echocast.weights.registry import RECURRENT
@@ -40,8 +41,8 @@ def regular_matrix(
     )
 
 
-def _alternating_clique(n: int, self_loops: bool) -> Array:
-    signs = (-1.0) ** np.arange(n)
+def _alternating_clique(n: int, self_loops: bool, first: int = 0) -> Array:
+    signs = (-1.0) ** np.arange(first, first + n)
     clique = np.outer(signs, signs)
     np.fill_diagonal(clique, signs * self_loops)
     return clique
@@ -54,6 +55,9 @@ def complete_matrix(
     n: int, rng: Generator, self_loops: Flag = False, random_weights: Flag = True
 ) -> Matrix:
     """Every pair is linked, symmetrically, with weight ±1."""
+    if not (random_weights or self_loops) and most_useful_rank(n):
+        signs = (-1.0) ** np.arange(n)[:, None]
+        return LowRank(np.full(n, -1.0), signs, signs)
     require_room(n * n)
     if not random_weights:
         return _alternating_clique(n, self_loops)
@@ -77,7 +81,7 @@ def spectral_cascade_matrix(
     require_room(count**3 / 3, stored_sparse=True)
     blocks = [np.zeros((1, 1))]
     for size in range(2, count + 1):
-        clique = _alternating_clique(size, self_loops)
+        clique = _alternating_clique(size, self_loops, first=size * (size - 1) // 2)
         wanted = spectral_radius * (1 if size == 2 else (count - size + 1) / count)
         blocks.append(clique * (wanted / (measure_radius(clique) if self_loops else size - 1)))
     return sparse.csr_array(sparse.block_diag([sparse.coo_array(block) for block in blocks]))

@@ -62,7 +62,9 @@ class Registry:
             @functools.wraps(recipe)
             def public(*args: Any, dtype: Any = "float64", **kwargs: Any) -> Any:
                 dtype = checks.precision("dtype", dtype)
-                return in_public_form(draw(*args, **kwargs)).astype(dtype, copy=False)
+                matrix = in_public_form(draw(*args, **kwargs))
+                checks.finite(recipe.__name__, entries(matrix), float(np.finfo(dtype).max))
+                return matrix.astype(dtype, copy=False)
 
             public.__signature__ = signature  # type: ignore[attr-defined]
             own = list(signature.parameters.values())[self.axes : -2]
@@ -149,6 +151,8 @@ def _checked(recipe: Any, signature: inspect.Signature, axes: int) -> Callable[.
 
     def draw(*args: Any, seed: Any = None, **kwargs: Any) -> Matrix:
         checks.known_keywords(recipe.__name__, kwargs, signature.parameters)
+        if kwargs.get("input_scaling", 1) is None:  # as resdag spells its default
+            del kwargs["input_scaling"]
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         arguments = rules.checked(recipe, dict(list(bound.arguments.items())[:-2]))
