@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from echocast.weights import radius_krylov
 from echocast.weights.radius import spectral_radius
 from scipy import sparse
 
@@ -155,3 +156,79 @@ def test_refusal_gives_the_remedy():
 def test_repeatable_across_threads():
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(spectral_radius, [reservoir(300, 5, 0)] * 8))) == 1
+
+
+@pytest.mark.parametrize("density", [0.2, 0.5])
+def test_many_links_need_no_dense_eigensolve(density, monkeypatch):
+    a = reservoir(700, 700 * density, 1)
+    monkeypatch.setattr("echocast.weights.radius._DENSE", 0)
+    assert spectral_radius(a) == close(eigensolve(a))
+
+
+def test_dense_block_is_retried(monkeypatch):
+    a, arnoldi = reservoir(300, 300, 1), radius_krylov.arnoldi
+    monkeypatch.setattr("echocast.weights.radius._DENSE", 0)
+    monkeypatch.setattr(
+        radius_krylov,
+        "arnoldi",
+        lambda a, power, *rest: arnoldi(a, power, *rest) if rest else np.nan,
+    )
+    assert spectral_radius(a) == close(eigensolve(a))
+
+
+def test_isolated_eigenvalue_does_not_hide_a_crowd_beyond_it():
+    a = np.diag(np.linspace(0, 1, 600))
+    a[:2, :2] = [[0, 2 * 0.9995], [-0.9995 / 2, 0]]
+    assert spectral_radius(rotated(a)) == close(1.0)
+
+
+@pytest.mark.parametrize("offsets", [(-1, 2), (-2, 1), (-2, 3)])
+@pytest.mark.parametrize("weights", [(0.1, 0.1), (-0.1, -0.1), (0.9, -0.05), (-0.3, 0.5)])
+def test_two_diagonals(offsets, weights):
+    n, p, q = 400, -offsets[0], offsets[1]
+    # This similar matrix has a flat Perron vector, so LAPACK's leader is sound.
+    ratio = (p * abs(weights[0]) / (q * abs(weights[1]))) ** (1 / (p + q))
+    a, flat = (
+        sparse.diags_array(list(w), offsets=offsets, shape=(n, n))
+        for w in (weights, weights * ratio ** np.array(offsets))
+    )
+    assert spectral_radius(a) == close(eigensolve(flat))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_long_cycle_with_jumps(sign):
+    hubs = np.arange(0, 6000, 3)
+    jumps = sparse.csr_array((np.ones(2000), (hubs, np.roll(hubs, 1))), shape=(6000, 6000))
+    a = sign * (cycle(np.ones(6000)) + jumps + jumps.T)
+    assert spectral_radius(a) == close(abs(np.roots([1, -2, 0, -1])).max())
+
+
+def test_rounded_orthogonal(monkeypatch):
+    q = rotated(cycle(np.ones(300)).toarray()).astype(np.float32)
+    monkeypatch.delattr(radius_krylov, "arnoldi")
+    assert spectral_radius(q) == close(1.0)
+
+
+def test_one_stretched_direction_is_no_isometry():
+    a = cycle(np.ones(200)).toarray()
+    a[1, 0] = 1.01
+    assert spectral_radius(rotated(a)) == close(1.01 ** (1 / 200))
+
+
+@pytest.mark.parametrize("form", [list, np.float32, np.int8, sparse.coo_matrix])
+def test_any_real_matrix_is_accepted(form):
+    assert spectral_radius(form([[1, 2], [3, 0]])) == close(3.0)
+
+
+@pytest.mark.parametrize(
+    "bad", [[[np.nan]], [[np.inf]], [[1j]], [1.0], np.ones((2, 3)), np.zeros((0, 0))]
+)
+def test_bad_input_is_named(bad):
+    with pytest.raises((TypeError, ValueError), match=r"^matrix "):
+        spectral_radius(bad)
+
+
+@pytest.mark.parametrize("order", [3, 5, 20])
+def test_radius_made_of_rounding_is_refused(order):
+    with pytest.raises(ValueError, match="could not be measured"):
+        spectral_radius(rotated(np.diag(1.0 * (np.arange(129) < order - 1), 1)))
