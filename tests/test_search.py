@@ -53,6 +53,29 @@ def test_noise_is_not_mistaken_for_signal(rows, seed):
     assert np.abs(esn.forecast(2000)).max() < 5
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_defaults_hold_a_weekly_pattern(seed):
+    week = np.array([5, 6, 6, 7, 9, 2, 1])[np.arange(1100) % 7]
+    noisy = week + 0.3 * np.random.default_rng(seed).normal(size=1100)
+    assert np.std(EchoStateNetwork().train(noisy[:1000]).forecast(100) - week[1000:]) < 0.15
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_defaults_follow_seasonal_growth(seed):
+    months, noise = np.arange(200), np.random.default_rng(seed).normal(size=200)
+    series = np.exp(months / 100) * (100 + 20 * np.sin(months * np.pi / 6) + noise)
+    assert_allclose(EchoStateNetwork().train(series[:188]).forecast(12), series[188:], rtol=0.1)
+
+
+def test_the_search_says_what_it_could_not_do(lorenz):
+    with pytest.warns(RuntimeWarning, match="Every candidate blew up"):
+        small(N_units=40, rho=1.1, sigma_in=0.02, tikh_range=[1e-22]).train(lorenz[:600])
+    with pytest.warns(UserWarning, match="leak_rate_range is ignored"):
+        small(leak_rate_range=(0.1, 0.2)).train(waves())
+    with pytest.warns(UserWarning, match="only 99 of 549 rows"):
+        small(t_val=450).train(waves(), validation_strategy="single_shot")
+
+
 def test_noise_joins_the_search_where_models_blow_up():
     series = kuramoto_sivashinsky(4000, sites=22)
     esn = EchoStateNetwork(N_units=120, t_val=100).train(series)
@@ -303,6 +326,7 @@ def test_a_missing_matplotlib_names_the_extra(monkeypatch):
         ({"tikh_range": []}, {}, "tikh_range is empty"),
         ({"hyperparameters_to_optimize": ["leak"]}, {}, "Did you mean 'leak_rate'"),
         ({"hyperparameters_to_optimize": ["rho"], "topology": "orthogonal"}, {}, "owns its scale"),
+        ({"validation_metric": lambda *_: np.inf}, {}, "validation_metric is not finite"),
         ({"t_val": 590}, {}, "too short for one validation fold"),
         ({"N_wash": 595}, {}, "too short for one validation fold"),
         ({"N_folds": 1}, {"validation_strategy": "k_fold"}, "N_folds must be at least 2"),

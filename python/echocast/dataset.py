@@ -81,18 +81,14 @@ def _refuse_transposed(series: Series, settings: Settings) -> None:
 def _fit_ends(settings: Settings, lengths: list[int]) -> list[int]:
     step = settings.dt * settings.upsample
     if settings.t_train is None:
-        return [max(length - _steps(settings.t_test or 0, step), 0) for length in lengths]
+        return [max(length - settings.steps_in(settings.t_test or 0), 0) for length in lengths]
     duration = settings.t_train + (settings.t_val or 0)
-    if _steps(duration, step) > max(lengths):
+    if settings.steps_in(duration) > max(lengths):
         raise ValueError(
             f"t_train + t_val is {duration:g}, but data lasts only {max(lengths) * step:g} "
             f"({max(lengths)} steps of {step:g}). Shorten them, or check dt."
         )
-    return [min(length, _steps(duration, step)) for length in lengths]
-
-
-def _steps(duration: float, step: float) -> int:
-    return round(min(duration / step, 1e18))
+    return [min(length, settings.steps_in(duration)) for length in lengths]
 
 
 def _report_short_segments(settings: Settings, fit_ends: list[int], first_target: int) -> None:

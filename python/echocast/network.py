@@ -201,7 +201,7 @@ class EchoStateNetwork:
 
         `hp_names` leaves out tikh. `x_iters` has their values in each evaluation (sigma_in in
         log10), `tikh_iters` its best tikh, `noise_iters` its noise and `func_vals` its score;
-        `x` and `fun` are the best.
+        `flaws` says whether a long run "blows up" or "collapses"; `x` and `fun` are the best.
         """
         record = self._model and self._model.search
         return summary.as_bo_results(record) if record else None

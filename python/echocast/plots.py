@@ -49,7 +49,9 @@ def _draw_search(figure: Any, search: SearchRecord) -> None:
     for axis, (label, values) in zip(axes, panels.items(), strict=True):
         axis.plot(values[~flawed], scores[~flawed], "o", markersize=4, label="evaluated")
         if flawed.any():
-            axis.plot(values[flawed], scores[flawed], "x", color="gray", label="unstable")
+            axis.plot(
+                values[flawed], scores[flawed], "x", color="gray", label="blows up or collapses"
+            )
         axis.plot(
             values[scores.argmin()], scores.min(), "*", color="C1", markersize=13, label="chosen"
         )

@@ -126,6 +126,9 @@ class Settings:
             keywords["recurrent_initializer"] = recurrent_from(*specs)
         return replace(self, **rules.checked(Settings, keywords))
 
+    def steps_in(self, duration: float) -> int:
+        return round(min(duration / (self.dt * self.upsample), 1e18))
+
     @property
     def threads(self) -> int:
         return self.n_threads or extension.usable_cores()

@@ -79,5 +79,6 @@ def as_bo_results(search: SearchRecord) -> dict[str, Any]:
         "x": list(points[scores.argmin()]),
         "fun": float(scores.min()),
         "tikh_iters": [evaluation.tikh for evaluation in search.evaluations],
+        "flaws": [evaluation.flaw for evaluation in search.evaluations],
         "noise_iters": [evaluation.noise for evaluation in search.evaluations],
     }

@@ -68,7 +68,7 @@ def evaluate(
         )
 
     def strays(forecasts: list[Array]) -> float:
-        return judge.strays(np.concatenate(forecasts), tests[0].folds.steps)
+        return judge.strays(np.concatenate(forecasts), validation.scored)
 
     few = -(-_FIRST_FOLDS // len(tests))
     first, rest = slice(few), slice(few, None)

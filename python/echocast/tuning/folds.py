@@ -99,7 +99,7 @@ class Rows:
 
 def fold_steps(settings: Settings, data: Dataset, rows: Rows) -> int:
     longest, total = int(rows.lengths.max()), data.fitted_rows
-    given = round(min((settings.t_val or 0) / (settings.dt * settings.upsample), 1e18))
+    given = settings.steps_in(settings.t_val or 0)
     if given > min(longest, total - _FEWEST_ROWS) or total < _FEWEST_ROWS:
         raise ValueError(
             f"data is too short for one validation fold of {given or 1} steps (t_val="

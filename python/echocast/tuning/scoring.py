@@ -66,15 +66,15 @@ class Judge:
         so_far = squares.cumsum(axis=1) / np.arange(1, squares.shape[1] + 1)
         return float(np.log10(np.fmin(so_far, _WORST_ERROR**2) + 1e-32).mean() / 2)
 
-    def strays(self, runs: Array, steps: int) -> float:
+    def strays(self, runs: Array, steps: Array) -> float:
         """The share of runs that go well beyond both the data's range and its trend."""
-        margin = 0.5 * (self.high - self.low) + 2 * self.drift * steps + 1e-6 * self.scaling[1]
+        low, high, scale = self.low[:, None], self.high[:, None], self.scaling[1][:, None]
+        margin = 0.5 * (high - low) + 3 * self.drift[:, None] * steps + 1e-6 * scale
         columns = np.ascontiguousarray(runs.transpose(0, 2, 1))
-        inside = (columns.min(axis=2) >= self.low - margin) & (
-            columns.max(axis=2) <= self.high + margin
-        )
-        return 1 - inside.all(axis=1).mean()
+        inside = np.abs(columns - (low + high) / 2) <= (high - low) / 2 + margin
+        return 1 - inside.all(axis=(1, 2)).mean()
 
     def liveliness(self, runs: Array) -> Array:
         """How much each run moves, in standard deviations."""
-        return np.sqrt(((runs - self.scaling[0]) / self.scaling[1]).var(axis=1).mean(axis=1))
+        columns = np.ascontiguousarray(runs.transpose(0, 2, 1)) / self.scaling[1][:, None]
+        return np.sqrt(columns.var(axis=2).mean(axis=1))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from echocast import training
+from echocast import checks, training
 from echocast.dataset import Dataset
 from echocast.model import Model, SearchRecord
 from echocast.seeds import Stream
@@ -54,6 +54,12 @@ def train(
                 optimiser.trials.append(Trial(point, future.result()))
 
     winner, model = _fit_best(settings, validation, optimisers)
+    if winner.best.outcome.flaw == "blows up":
+        checks.warn(
+            "Every candidate blew up in long runs, so only short forecasts can be trusted. Give "
+            "more data, allow a larger tikh, or add 'noise' to hyperparameters_to_optimize.",
+            RuntimeWarning,
+        )
     seed_scores = {optimiser.seed: optimiser.best.outcome.score for optimiser in optimisers}
     searched = replace(
         model, search=SearchRecord(space.names, winner.evaluations(), winner.seed, seed_scores)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from echocast import checks
 from echocast.checks import Array
 from echocast.dataset import Dataset
 from echocast.model import Weights
@@ -15,6 +16,7 @@ from echocast.tuning.splits import Split, Strategy, make_splits
 
 # Folds share vector lanes, so many cost little; a few would mislead the search.
 _STARTS = 64
+_LONGEST_RUN = 5000
 # Wide data get fewer runs, so that the forecasts of one test stay under this many values.
 _MOST_VALUES = 20_000_000
 # Past this many rows, and this many for each feature, candidates are fitted to a sample. It is
@@ -57,6 +59,12 @@ class Validation:
                 f"data is too short for one validation fold: no validation row has {steps} more "
                 "in its segment. Lower t_val, or use longer segments."
             )
+        fewest = min(len(splits[at][0]) for at in usable)
+        if settings.t_val and fewest < total / 5:
+            checks.warn(
+                f"t_val={settings.t_val} leaves a validation split only {fewest} of {total} rows "
+                "to fit, so the search may mislead. Lower t_val."
+            )
         self.share = min(max(_MOST_ROWS, _ROWS_PER_FEATURE * features) / total, 1.0)
         self.group_of, members = _group_rows([splits[at] for at in usable], total, self.share)
         self.tests = [
@@ -65,13 +73,29 @@ class Validation:
         ]
         truth = np.concatenate([test.truth for test in self.tests])
         self.no_skill = self.judge.score(np.broadcast_to(self.judge.scaling[0], truth.shape), truth)
+        if self.judge.metric and not any(
+            np.isfinite(self.judge.score(guess, truth)) for guess in (truth, truth[:, ::-1])
+        ):
+            raise ValueError(
+                "validation_metric is not finite even for the data themselves. Use one that is "
+                "defined on all of them, such as an absolute error in place of a relative one."
+            )
+        if not np.isfinite(self.no_skill):  # as a correlation is, for a constant forecast
+            self.no_skill = 1.0
         self._least_lively = float(self.judge.liveliness(truth).min())
+        # A series with a trend has no long-run behaviour to check, far beyond its own length.
+        longest, judge = int(rows.lengths.max()), self.judge
+        has_trend = (judge.drift * max(data.fit_ends) > 0.6 * (judge.high - judge.low)).any()
+        reach = max(longest // 2, steps, 8) if has_trend else _LONGEST_RUN
         self.long_runs, self.last_runs = (
             _with_harder_exog(
                 rows.folds(spread_out(np.arange(total)[::-1], affordable(runs, length)), length),
                 data,
             )
-            for runs, length in [(8, min(max(2 * steps, 2000), 4000)), (32, 5000)]
+            for runs, length in [
+                (8, min(max(2 * steps, 2000), reach)),
+                (32, min(_LONGEST_RUN, reach)),
+            ]
         )
 
     def after_long_runs(
@@ -79,9 +103,9 @@ class Validation:
     ) -> tuple[float, str]:
         """The score, made worse if the model blows up or collapses, and which of these it does."""
         forecasts = runs.forecast(kernel, weights, runs.wash(kernel, weights, threads), threads)
-        if share := self.judge.strays(forecasts, runs.steps):
+        if share := self.judge.strays(forecasts, np.arange(runs.steps)):
             return self.rejected(share), "blows up"
-        ends = forecasts[:, -runs.steps // 4 :: 7]
+        ends = forecasts[:, -runs.steps // 4 :]
         if (self.judge.liveliness(ends) < 0.2 * self._least_lively).any():
             # The best forecast of noise does settle on the mean, so this only costs some skill.
             return self.halved(score), "collapses"
