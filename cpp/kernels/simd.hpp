@@ -66,8 +66,11 @@ EIGEN_ALWAYS_INLINE Packet<Scalar> gather(const Scalar* values, const Column* in
                                           std::integer_sequence<int, lanes...>) {
 #ifdef EIGEN_VECTORIZE_AVX512
   if constexpr (sizeof(Scalar) == 8) {
-    __m512d packet = _mm512_setzero_pd();
-    ((packet = _mm512_mask_mov_pd(packet, 1 << lanes, splat(values[index_at<lanes>(indices)]))),
+    // Lane 0 goes unmasked, as there are only 7 mask registers.
+    __m512d packet = splat(values[index_at<0>(indices)]);
+    ((packet = lanes
+                   ? _mm512_mask_mov_pd(packet, 1 << lanes, splat(values[index_at<lanes>(indices)]))
+                   : packet),
      ...);
     return packet;
   }
