@@ -31,6 +31,7 @@ class Dataset:
     scaling: Array
     varying: Array  # which of the series' columns are not constant
     names: Names
+    inputs: int  # the length of u
 
     @property
     def fitted_rows(self) -> int:
@@ -65,7 +66,7 @@ def read_dataset(settings: Settings, data: object, exog: object) -> Dataset:
     _report_coarse_results(settings, scaling[:, varying])
     if covariates:
         scaling = np.hstack([scaling, _measure(covariates, used)[0]])
-    return Dataset(series, covariates, first_target, fit_ends, scaling, varying, names)
+    return Dataset(series, covariates, first_target, fit_ends, scaling, varying, names, inputs)
 
 
 def _refuse_transposed(series: Series, settings: Settings) -> None:

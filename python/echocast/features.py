@@ -31,12 +31,13 @@ class Features:
             self.gains = calibration.learn(weights.dynamics(hyper), self._inputs())
             self.kernel = weights.compile(hyper, self.gains)
 
-    def blocks(self, block_rows: int, threads: int) -> Iterator[Array]:
+    def blocks(self, block_limit: int, threads: int) -> Iterator[Array]:
         """Float64 rows [r, u, 1, target] in order. Each block overwrites the one before.
 
         Afterwards `states` holds each segment's state at the end of its fitted rows.
         """
         weights, data = self._weights, self._data
+        block_rows = min(block_limit, data.fitted_rows)
         units, ones, (shift, scale) = weights.units, weights.features - 1, weights.output_scaling
         block, filled = np.empty((block_rows, ones + 1 + weights.columns), weights.dtype), 0
         self.states[:] = 0

@@ -60,6 +60,34 @@ def synchronise(
     return Position(states, last_rows(history, max(weights.lags)), history.shape)
 
 
+def run_closed(
+    kernel: Any,
+    weights: Weights,
+    states: Array,
+    rows: Array,
+    steps: int,
+    exog: Array | None,
+    threads: int,
+) -> tuple[Array, list[int]]:
+    """Forecasts of what follows `rows`, NaN from where a member diverged, and that step or -1."""
+    predictions = np.empty((len(states), steps, weights.columns), weights.dtype)
+    diverged_at = kernel.run(
+        states.copy(),
+        steps,
+        series=rows,
+        start=rows.shape[1],
+        lags=weights.lags,
+        exog=exog,
+        predictions=predictions,
+        limit=DIVERGENCE_LIMIT,
+        threads=threads,
+    )
+    for member, step in enumerate(diverged_at):
+        if step >= 0:
+            predictions[member, step:] = np.nan
+    return predictions, diverged_at
+
+
 def closed_loop(
     model: Model, position: Position, steps: int, exog: Array | None, threads: int
 ) -> Array:
@@ -69,24 +97,11 @@ def closed_loop(
         members * steps * weights.columns * position.states.itemsize,
         "Ask for fewer steps or members at a time.",
     )
-    predictions = np.empty((members, steps, weights.columns), weights.dtype)
-    diverged = model.kernel.run(
-        position.states.copy(),
-        steps,
-        series=position.rows,
-        start=position.rows.shape[1],
-        lags=weights.lags,
-        exog=exog,
-        predictions=predictions,
-        limit=DIVERGENCE_LIMIT,
-        threads=threads,
+    predictions, diverged_at = run_closed(
+        model.kernel, weights, position.states, position.rows, steps, exog, threads
     )
     result = position.shape.restore(predictions)
-    if max(diverged) >= 0:
-        bad_steps = {member: step for member, step in enumerate(diverged) if step >= 0}
-        for member, step in bad_steps.items():
-            predictions[member, step:] = np.nan
-        raise DivergenceError(bad_steps, result)
+    _report_divergence(range(members), diverged_at, result)
     return result
 
 
@@ -125,7 +140,9 @@ def one_step(model: Model, inputs: Array, states: Array, threads: int) -> tuple[
     return predictions, states
 
 
-def _report_divergence(members: Iterable[int], diverged_at: list[int]) -> None:
+def _report_divergence(
+    members: Iterable[int], diverged_at: list[int], partial: Array | None = None
+) -> None:
     if max(diverged_at) >= 0:
         steps = zip(members, diverged_at, strict=True)
-        raise DivergenceError({member: step for member, step in steps if step >= 0})
+        raise DivergenceError({member: step for member, step in steps if step >= 0}, partial)

@@ -13,14 +13,11 @@ from echocast.seeds import Stream
 from echocast.settings import Settings
 
 
-def count_inputs(settings: Settings, data: Dataset) -> int:
-    return (len(settings.lags) - 1) * data.series.columns + data.scaling.shape[1]
-
-
 def draw_weights(settings: Settings, data: Dataset, seed: int | None) -> Weights:
     n, columns, recurrent = settings.N_units, data.series.columns, settings.recurrent_initializer
-    inputs = count_inputs(settings, data)
-    Win = settings.feedback_initializer.build(n, inputs, Stream.FEEDBACK.seed(seed), settings.dtype)
+    Win = settings.feedback_initializer.build(
+        n, data.inputs, Stream.FEEDBACK.seed(seed), settings.dtype
+    )
     W, has_unit_radius = recurrent.build_scaled(n, 1, Stream.RECURRENT.seed(seed), settings.dtype)
     if recurrent.rescales and not has_unit_radius and settings.rho != 0:
         recurrent.warn_of_zero_radius("cannot be scaled by rho")
@@ -44,7 +41,7 @@ def fit(
     ridge = solver(data.fitted_rows, weights.features, weights.columns, threads)
     features = Features(weights, hyper, data, settings.calibration, seed)
     kernel, states, gains = features.kernel, features.states, features.gains
-    for block in features.blocks(min(ridge.block_limit, data.fitted_rows), threads):
+    for block in features.blocks(ridge.block_limit, threads):
         ridge.add(block)
     Wout = weights.in_data_units(ridge.solve(hyper.tikh).weights)
 

@@ -117,7 +117,7 @@ def _fit(
     solver = solver_for(sum(sizes), weights.features, smallest_tikh * validation.share)
     groups = [solver(size, weights.features, weights.columns, threads) for size in sizes]
     done = 0
-    for block in features.blocks(min(groups[0].block_limit, validation.data.fitted_rows), threads):
+    for block in features.blocks(groups[0].block_limit, threads):
         check_cancelled()
         labels = validation.group_of[done : (done := done + len(block))]
         for label in np.unique(labels[labels >= 0]):

@@ -7,7 +7,7 @@ import numpy as np
 
 from echocast.checks import Array
 from echocast.dataset import Dataset
-from echocast.loops import DIVERGENCE_LIMIT
+from echocast.loops import run_closed
 from echocast.model import Weights
 from echocast.series import Series
 from echocast.settings import Settings
@@ -41,21 +41,9 @@ class Folds:
 
     def forecast(self, kernel: Any, weights: Weights, states: Array, threads: int) -> Array:
         """Float64 forecasts from the washed states, NaN from where one diverged."""
-        forecasts = np.empty((len(self), self.steps, weights.columns), weights.dtype)
-        diverged = kernel.run(
-            states.copy(),
-            self.steps,
-            series=self.history,
-            start=self.history.shape[1],
-            lags=weights.lags,
-            exog=self.exog,
-            predictions=forecasts,
-            limit=DIVERGENCE_LIMIT,
-            threads=threads,
+        forecasts, _ = run_closed(
+            kernel, weights, states, self.history, self.steps, self.exog, threads
         )
-        for fold, step in enumerate(diverged):
-            if step >= 0:
-                forecasts[fold, step:] = np.nan
         return forecasts.astype(float, copy=False)
 
 

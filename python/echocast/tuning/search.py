@@ -23,14 +23,13 @@ def train(
     settings: Settings, data: Dataset, strategy: Strategy, n_seeds: int, executor: Any
 ) -> Model:
     """The model with the settings' hyperparameters, or the best that a search finds."""
-    inputs = training.count_inputs(settings, data)
-    space = search_space(settings, inputs)
+    space = search_space(settings, data.inputs)
     first_seed = Stream.SEARCH.seed(None) if settings.seed is None else settings.seed
     if not space.is_searched and n_seeds == 1:
         weights = training.draw_weights(settings, data, first_seed)
         return training.fit(settings, weights, space.at(np.empty(0), weights), data, first_seed)
 
-    features = settings.N_units + inputs * settings.readout_input + 1
+    features = settings.N_units + data.inputs * settings.readout_input + 1
     validation = Validation(settings, data, strategy, features)
     plan = plan_search(settings, len(space.axes))
     optimisers = [
