@@ -17,7 +17,7 @@ execute_process(
   OUTPUT_VARIABLE eigency_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 file(TO_CMAKE_PATH "${eigency_folder}/eigen" eigen_folder)
 
-set(sources network regression builders calibration cpu module)
+set(sources network tangent regression builders calibration cpu module)
 list(TRANSFORM sources REPLACE ".+" "cpp/bindings/\\0.cpp")
 
 # One module for each instruction set: Eigen's inline functions differ with the compiler's flags,

@@ -24,13 +24,16 @@ def _jax() -> Any:
     return jax
 
 
+def _picked(state: Any, sources: Any) -> Any:
+    return state.at[sources].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def _next_state(network: dict[str, Any], state: Any, row: Any) -> Any:
     drive = network["bias"] + sum(network["Win"][at] * row[at] for at in range(COLUMNS))
     if "W" in network:
         return _jax().numpy.tanh(drive + network["W"] @ state)
     for values, sources in zip(network["values"], network["sources"], strict=True):
-        picked = state.at[sources].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        drive += values * picked
+        drive += values * _picked(state, sources)
     return _jax().numpy.tanh(drive)
 
 
@@ -41,6 +44,26 @@ def _closed_loop(network: dict[str, Any], row: Any, steps: int) -> Any:
         return (state, prediction), prediction
 
     return _jax().lax.scan(step, (0 * network["bias"], row), length=steps)[1]
+
+
+def _ensemble(network: dict[str, Any], rows: Any, steps: int, dense_inputs: bool) -> Any:
+    """With the members as columns."""
+    numpy = _jax().numpy
+
+    def step(carried: Any, _: None) -> Any:
+        state, row = carried
+        if dense_inputs:
+            drive = network["Win"].T @ row
+        else:
+            drive = sum(network["Win"][at][:, None] * row[at] for at in range(COLUMNS))
+        for values, sources in zip(network["values"], network["sources"], strict=True):
+            drive += values[:, None] * _picked(state, sources)
+        state = numpy.tanh(drive + network["bias"][:, None])
+        prediction = network["Wout"] @ state
+        return (state, prediction), prediction
+
+    start = numpy.zeros((len(network["bias"]), rows.shape[1]), rows.dtype)
+    return _jax().lax.scan(step, (start, rows), length=steps)[1]
 
 
 def _open_loop(network: dict[str, Any], rows: Any) -> Any:
@@ -72,12 +95,23 @@ def _on_device(**arrays: np.ndarray) -> dict[str, Any]:
 class Jax:
     name, module = "JAX", "jax"
 
-    def closed_loop(self, weights: Weights) -> dict[str, Callable[[int], object]]:
+    def _network(self, weights: Weights) -> dict[str, Any]:
         links = {"values": weights.values.T, "sources": weights.sources.T.astype(np.int32)}
-        network = _on_device(
+        return _on_device(
             **({"W": weights.W} if weights.dense else links),
             **{"Win": weights.Win.T, "bias": weights.bias, "Wout": weights.Wout.T},
         )
+
+    def ensemble(self, weights: Weights, members: int) -> dict[str, Callable[[int], object]]:
+        network, rows = self._network(weights), series()[:members].T.astype(weights.dtype)
+        loop = _jitted(_ensemble, 2, 3)
+        return {
+            name: lambda steps, dense=dense: loop(network, rows, steps, dense).block_until_ready()
+            for name, dense in {"fused": False, "product": True}.items()
+        }
+
+    def closed_loop(self, weights: Weights) -> dict[str, Callable[[int], object]]:
+        network = self._network(weights)
         row = series()[0].astype(weights.dtype)
 
         loop = _jitted(_closed_loop, 2)

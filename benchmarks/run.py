@@ -29,6 +29,7 @@ def main() -> None:
     import quality
     import search
     import speed
+    import streams
 
     benchmarks = {
         "closed_loop": speed.closed_loop,
@@ -37,6 +38,12 @@ def main() -> None:
         "dense": speed.dense,
         "train": speed.train_and_predict,
         "step": speed.step,
+        "billion": streams.billion_steps,
+        "ensembles": streams.ensembles,
+        "batches": streams.small_batches,
+        "serving": streams.serving,
+        "spectrum": streams.spectrum,
+        "parameter": streams.unseen_parameter,
         "families": families.construction,
         "million": families.million_units,
         "radius": families.radius,

@@ -19,6 +19,12 @@ def network(units: int, **keywords: Any) -> EchoStateNetwork:
     return EchoStateNetwork(N_units=units, **given)
 
 
+def trained_like(weights: Weights, default_W: bool = False) -> EchoStateNetwork:
+    same_W = None if default_W else get_recurrent_initializer(weights.W, rescale=False)
+    esn = network(weights.units, dtype=weights.dtype, topology=same_W, readout_input=False)
+    return esn.train(series()[:1000])
+
+
 def _table(title: str, unit: float, target: float | None) -> Table:
     return Table(title, unit, [peer.name for peer in peers.present()], target)
 
@@ -28,9 +34,7 @@ def _race_closed_loops(
 ) -> None:
     table = _table(f"{title}, µs per step", MICROSECONDS, target)
     for weights in cases:
-        same_W = None if default_W else get_recurrent_initializer(weights.W, rescale=False)
-        esn = network(weights.units, dtype=weights.dtype, topology=same_W, readout_input=False)
-        contenders = {"echocast": sized(esn.train(series()[:1000]).forecast)}
+        contenders = {"echocast": sized(trained_like(weights, default_W).forecast)}
         for peer in peers.present():
             for variant, run in peer.closed_loop(weights).items():
                 contenders[f"{peer.name}/{variant}"] = sized(run)

@@ -19,9 +19,15 @@ ANYTHING = ODD_ARRAYS | st.integers(-3, 9) | st.sampled_from([None, "text", 2**6
 def small_network(kernels):
     recurrence = kernels.float64.Recurrence.dense(np.eye(5))
     bare = kernels.float64.Network(
-        recurrence, np.ones((5, 3)), np.ones(5), 1, np.ones((2, 3)), np.ones((2, 2))
+        recurrence,
+        np.ones((5, 3)),
+        np.ones(5),
+        1,
+        np.ones((2, 3)),
+        np.ones((2, 2)),
+        np.array([[2, 0], [1, 1]]),
     )
-    return bare, bare.with_readout(np.zeros((9, 2)))
+    return bare, bare.with_readout(np.zeros((9, 2)), np.array([[-9.0] * 2, [9.0] * 2]))
 
 
 def valid_call():
@@ -30,7 +36,11 @@ def valid_call():
         "steps": 4,
         "series": np.ones((2, 3, 2)),
         "start": 3,
-        "lags": [2],
+        "window": np.ones((2, 2, 2)),
+        "noise": np.ones((2, 4, 2)),
+        "bridges": False,
+        "every": 1,
+        "since_kept": 0,
         "exog": np.ones((2, 4, 1)),
         "predictions": np.empty((2, 4, 2)),
         "states": np.empty((2, 4, 5)),
@@ -44,7 +54,7 @@ def valid_call():
 def test_run_with_odd_arguments(kernels, changes):
     call = valid_call() | changes
     with contextlib.suppress(ValueError, TypeError):
-        assert small_network(kernels)[1].run(**call) == [-1, -1]
+        assert (small_network(kernels)[1].run(**call) == -1).all()
 
 
 @given(first=ANYTHING, second=ANYTHING, count=st.integers(-1, 4))

@@ -9,6 +9,7 @@ void bind_calibration(pybind11::module_&);
 void bind_cpu(pybind11::module_&);
 void bind_network(pybind11::module_&);
 void bind_regression(pybind11::module_&);
+void bind_tangent(pybind11::module_&);
 }  // namespace echocast
 
 PYBIND11_MODULE(ECHOCAST_MODULE, module) {
@@ -17,6 +18,7 @@ PYBIND11_MODULE(ECHOCAST_MODULE, module) {
   echocast::bind_builders(module);
   echocast::bind_cpu(module);
   echocast::bind_network(module);
+  echocast::bind_tangent(module);
   echocast::bind_calibration(module);
   echocast::bind_regression(module);
 }

@@ -1,8 +1,4 @@
-#include <pybind11/stl.h>
-
-#include "bindings/arrays.hpp"
-#include "bindings/gil.hpp"
-#include "kernels/schedule.hpp"
+#include "bindings/shortcuts.hpp"
 
 namespace echocast {
 namespace {
@@ -40,124 +36,91 @@ std::vector<Scaling> scalings_from(py::handle object, const char* name, Index co
   return scalings;
 }
 
+std::vector<Tap> taps_from(py::handle object, Index outputs) {
+  const auto table = view_of<const std::int64_t, 2>(object, "taps", {any_size, 2});
+  std::vector<Tap> taps(table.shape[0]);
+  for (Index at = 0; at < table.shape[0]; ++at) {
+    const Tap tap = taps[at] = {table(at, 0), table(at, 1)};
+    require(0 <= tap.column && tap.column < outputs, "a tap's column is out of range");
+    require(0 < tap.lag && tap.lag <= most_lagged_values / outputs, "a lag is out of range");
+  }
+  return taps;
+}
+
 template <class Scalar>
 Network<Scalar> make_network(std::shared_ptr<Recurrence<Scalar>> recurrence,
                              py::handle input_weights, py::handle bias, double leak_rate,
-                             py::handle input_scaling, py::handle output_scaling) {
+                             py::handle input_scaling, py::handle output_scaling,
+                             py::handle tap_table) {
   require(recurrence != nullptr, "a network needs a recurrence");
   const Index units = recurrence->order().size();
   const auto weights = view_of<const double, 2>(input_weights, "input_weights", {units, any_size});
+  auto outputs = scalings_from(output_scaling, "output_scaling", any_size);
+  const auto taps = taps_from(tap_table, static_cast<Index>(outputs.size()));
+  require(static_cast<Index>(taps.size()) <= weights.shape[1], "there are more taps than inputs");
   return {recurrence,
           weights,
           view_of<const double, 1>(bias, "bias", {units}),
           leak_rate,
           scalings_from(input_scaling, "input_scaling", weights.shape[1]),
-          scalings_from(output_scaling, "output_scaling", any_size)};
+          std::move(outputs),
+          taps};
 }
 
 template <class Scalar>
-void execute(const Network<Scalar>& network, const Run<Scalar>& run, int threads) {
+Network<Scalar> with_readout(const Network<Scalar>& network, py::handle readout, py::handle range) {
+  const Index features = network.units + network.inputs() + 1, outputs = network.outputs();
+  const auto bounds = view_of<const double, 2>(range, "usual_range", {2, outputs});
+  std::vector<Interval<Scalar>> usual(outputs);
+  for (Index at = 0; at < outputs; ++at) {
+    usual[at] = {static_cast<Scalar>(bounds(0, at)), static_cast<Scalar>(bounds(1, at))};
+  }
+  return network.with_readout(view_of<const double, 2>(readout, "readout", {features, outputs}),
+                              std::move(usual));
+}
+
+// Moves `state` and `window` on in place, and returns the marks.
+template <class Scalar>
+py::array run_steps(const Network<Scalar>& network, py::handle state, Index steps,
+                    py::handle series, Index start, py::handle exog, py::handle predictions,
+                    py::handle states, py::handle inputs, py::handle window, py::handle noise,
+                    bool bridges, Index every, Index since_kept, double limit, int threads) {
   require(threads > 0, "threads must be positive");
+  require(0 <= since_kept && since_kept < every && every <= most_steps, "every is out of range");
+  Run<Scalar> run = start_run(network, state, window, steps, exog, limit);
+  const Index members = run.members, outputs = network.outputs();
+  run.start = start;
+  run.bridges = bridges;
+  run.every = every;
+  run.since_kept = since_kept;
+  run.series = optional_view_of<const double, 3>(series, "series", {members, any_size, outputs});
+  run.noise = optional_view_of<const double, 3>(noise, "noise", {members, steps, outputs});
+  run.last_state = view_of<Scalar, 2>(state, "state", run.first_state.shape);
+  run.last_window = optional_view_of<Scalar, 3>(window, "window", run.first_window.shape);
+  run.predictions = optional_view_of<Scalar, 3>(predictions, "predictions",
+                                                {members, run.kept_before(steps), outputs});
+  run.states = optional_view_of<Scalar, 3>(states, "states", {members, steps, network.units});
+  run.inputs = optional_view_of<Scalar, 3>(inputs, "inputs", {members, steps, network.inputs()});
+
+  const Index rows = run.series.shape[1], taps = network.inputs() - run.exog.shape[2];
+  require(0 <= start && start <= rows, "start must lie inside the series");
+  require(taps == 0 || taps == network.taps(), "taps and exog must fill the inputs");
+  require(taps == 0 || rows > 0 || run.first_window, "taps need a series or a window");
+  const bool stays_open = start + steps <= rows;
+  require(!bridges || stays_open, "only an open loop bridges");
+  require(network.has_readout() || !(run.predictions || bridges || (taps && !stays_open)),
+          "predictions need a readout");
+
+  const py::array marks = new_marks(run);
   const auto work = [&](Interrupt& interrupt) { run_network(network, run, threads, interrupt); };
   // For a few microseconds of work, letting go of the GIL costs more than it gives.
-  if (network.cost().unit_lanes * run.members * run.steps < 2e4) {
+  if (network.cost.unit_lanes * members * steps < 2e4) {
     Interrupt never;
     work(never);
   } else {
     without_gil(work);
   }
-}
-
-// Moves `state` on in place, and returns the step at which each member diverged, or -1.
-template <class Scalar>
-std::vector<std::int64_t> run_steps(const Network<Scalar>& network, py::handle state, Index steps,
-                                    py::handle series, Index start, std::vector<Index> lags,
-                                    py::handle exog, py::handle predictions, py::handle states,
-                                    py::handle inputs, double limit, int threads) {
-  Run<Scalar> run;
-  run.last_state = view_of<Scalar, 2>(state, "state", {any_size, network.units});
-  run.first_state = view_of<const Scalar, 2>(state, "state", run.last_state.shape);
-  const Index members = run.members = run.last_state.shape[0], outputs = network.outputs();
-  require(0 <= steps && steps < std::numeric_limits<Index>::max() / 2, "steps is out of range");
-  run.steps = steps;
-  run.start = start;
-  run.lags = std::move(lags);
-  run.series = optional_view_of<const double, 3>(series, "series", {members, any_size, outputs});
-  run.exog = optional_view_of<const double, 3>(exog, "exog", {members, steps, any_size});
-  run.predictions =
-      optional_view_of<Scalar, 3>(predictions, "predictions", {members, steps, outputs});
-  run.states = optional_view_of<Scalar, 3>(states, "states", {members, steps, network.units});
-  run.inputs = optional_view_of<Scalar, 3>(inputs, "inputs", {members, steps, network.inputs()});
-  run.limit = static_cast<Scalar>(std::min<double>(limit, run.limit));
-
-  const Index rows = run.series.shape[1], lagged = static_cast<Index>(run.lags.size()) * outputs;
-  require(0 <= start && start <= rows, "start must lie inside the series");
-  require(run.lags.empty() || (rows > 0 && outputs > 0), "lags need a series");
-  for (const Index lag : run.lags) {
-    require(0 < lag && lag <= most_lagged_values / outputs, "a lag is out of range");
-  }
-  require(lagged + run.exog.shape[2] == network.inputs(), "lags and exog must fill the inputs");
-  require(network.has_readout() || (!run.predictions && (!lagged || start + steps <= rows)),
-          "predictions need a readout");
-
-  std::vector<std::int64_t> diverged_at(members, -1);
-  run.diverged_at = diverged_at.data();
-  execute(network, run, threads);
-  return diverged_at;
-}
-
-// Empty unless `object` is a plain ndarray of that type and height, whose values need no closer
-// look.
-template <class Value>
-View<const Value, 2> plain_matrix(py::handle object, Index rows) {
-  if (Py_TYPE(object.ptr()) != py::detail::npy_api::get().PyArray_Type_ ||
-      !py::array_t<Value, 0>::check_(object)) {
-    return {};
-  }
-  const auto array = py::reinterpret_borrow<py::array>(object);
-  if (array.ndim() != 2 || array.shape(0) != rows || !is_aligned(array)) return {};
-  return view_of<const Value, 2>(object, "", {rows, any_size});
-}
-
-template <class Value>
-bool all_finite(View<Value, 2> table) {
-  bool finite = true;
-  for (Index column = 0; column < table.shape[1]; ++column) {
-    for (Index row = 0; row < table.shape[0]; ++row) finite &= std::isfinite(table(row, column));
-  }
-  return finite;
-}
-
-// The short way through one step, for members in columns. All of u is given, so it runs as exog
-// with no lags. Returns None for whatever needs `run`: arrays to convert or refuse, or work for
-// threads.
-template <class Scalar>
-py::object step_once(const Network<Scalar>& network, py::handle u, py::handle r, double limit) {
-  require(network.has_readout(), "predictions need a readout");
-  const auto inputs = plain_matrix<double>(u, network.inputs());
-  const auto state = plain_matrix<Scalar>(r, network.units);
-  const Index members = inputs.shape[1];
-  if (members == 0 || members != state.shape[1] ||
-      network.cost().unit_lanes * members >= cycles_for_a_thread || !all_finite(inputs) ||
-      !all_finite(state)) {
-    return py::none();
-  }
-
-  py::array_t<Scalar> prediction({network.outputs(), members}), next({network.units, members});
-  std::vector<std::int64_t> diverged_at(members, -1);
-  Run<Scalar> run;
-  run.members = members;
-  run.steps = 1;
-  run.limit = static_cast<Scalar>(limit);
-  run.exog = {
-      inputs.data, {members, 1, network.inputs()}, {inputs.strides[1], 0, inputs.strides[0]}};
-  run.first_state = {state.data, {members, network.units}, {state.strides[1], state.strides[0]}};
-  run.last_state = {next.mutable_data(), run.first_state.shape, {1, members}};
-  run.predictions = {prediction.mutable_data(), {members, 1, network.outputs()}, {1, 0, members}};
-  run.diverged_at = diverged_at.data();
-  execute(network, run, 1);
-  if (*std::max_element(diverged_at.begin(), diverged_at.end()) >= 0) return py::none();
-  return py::make_tuple(std::move(prediction), std::move(next));
+  return marks;
 }
 
 template <class Scalar>
@@ -191,17 +154,21 @@ void bind_precision(py::module_ module) {
       .def(py::init(&make_network<Scalar>))
       .def_property_readonly(
           "recurrence", [](const Network<Scalar>& network) { return network.recurrence->name(); })
-      .def("with_readout",
-           [](const Network<Scalar>& network, py::handle readout) {
-             const Index features = network.units + network.inputs() + 1;
-             return network.with_readout(
-                 view_of<const double, 2>(readout, "readout", {features, network.outputs()}));
-           })
+      .def_property_readonly("cycles",
+                             [](const Network<Scalar>& network) { return network.cost.unit_lanes; })
+      .def("with_readout", with_readout<Scalar>)
       .def("run", run_steps<Scalar>, "state"_a, "steps"_a, "series"_a = py::none(), "start"_a = 0,
-           "lags"_a = std::vector<Index>{}, "exog"_a = py::none(), "predictions"_a = py::none(),
-           "states"_a = py::none(), "inputs"_a = py::none(),
+           "exog"_a = py::none(), "predictions"_a = py::none(), "states"_a = py::none(),
+           "inputs"_a = py::none(), "window"_a = py::none(), "noise"_a = py::none(),
+           "bridges"_a = false, "every"_a = 1, "since_kept"_a = 0,
            "limit"_a = std::numeric_limits<double>::infinity(), "threads"_a = 1)
       .def("step", step_once<Scalar>);
+
+  using py::object;
+  py::class_<StreamShortcut<Scalar>>(module, "StreamShortcut", py::module_local())
+      .def(py::init<object, object, object, object, object, bool, bool, double, double>())
+      .def("observe", &StreamShortcut<Scalar>::observe)
+      .def("look_ahead", &StreamShortcut<Scalar>::look_ahead);
 }
 
 }  // namespace

@@ -72,7 +72,7 @@ inline void calibrate(const Network<double>& network, const Calibration& plan,
         for (Index input = 0; input < u.size(); ++input) u(input) = inputs(first + step, input);
         network.recurrence->project<Layout>(h.data(), scratch.data());
         leaky_step<Layout, double>(network, {0, slots}, u.data(), h.data(), scratch.data(),
-                                   next.data(), nullptr, units);
+                                   next.data(), units);
         if (const ArrayXd& y = units.y; plastic) {
           change = rate / variance * (mean - y * (2 * variance + 1 - y * y + mean * y));
           bias_change += change;

@@ -29,6 +29,11 @@ struct UnitLanes {
   static EIGEN_ALWAYS_INLINE Packet<Scalar> picked(const Scalar* cells, const Column* slots) {
     return gather(cells, slots, std::make_integer_sequence<int, packet_size<Scalar>>{});
   }
+  static EIGEN_ALWAYS_INLINE void copy(const Scalar* from, Scalar* to) { *to = *from; }
+  // Whether every member's cell lies in [low, high]. NaN does not.
+  static EIGEN_ALWAYS_INLINE bool within(const Scalar* cells, Scalar low, Scalar high) {
+    return low <= *cells && *cells <= high;
+  }
 };
 
 template <class Real>
@@ -43,6 +48,14 @@ struct MemberLanes {
   template <class Column>
   static EIGEN_ALWAYS_INLINE Packet<Scalar> picked(const Scalar* cells, const Column* slots) {
     return shared(cells, *slots);
+  }
+  static EIGEN_ALWAYS_INLINE void copy(const Scalar* from, Scalar* to) {
+    pstore(to, shared(from, 0));
+  }
+  static EIGEN_ALWAYS_INLINE bool within(const Scalar* cells, Scalar low, Scalar high) {
+    using namespace Eigen::internal;
+    const auto values = shared(cells, 0);
+    return !predux_any(por(pcmp_lt_or_nan(values, splat(low)), pcmp_lt(splat(high), values)));
   }
 };
 

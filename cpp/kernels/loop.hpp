@@ -36,35 +36,60 @@ class Loop {
 
   // Takes the steps from `step` on until the worker's team stops, and returns the next one.
   // Every worker of the team (threads/team.hpp) calls this with its own copy of the window.
-  template <class Worker>
-  Index advance(Index step, Window<Layout>& window, Worker& worker) {
+  template <class Worker, class Units = TanhUnits>
+  Index advance(Index step, Window<Layout>& window, Worker& worker, Units units = {}) {
     const auto [first_chunk, end_chunk] = worker.share(chunks_);
     const auto [first_unit, end_unit] = worker.share(network_.units);
     const SlotRange own_slots{network_.chunks[first_chunk].begin,
                               network_.chunks[end_chunk - 1].end};
     const bool fetching = end_chunk - first_chunk < chunks_ && network_.recurrence->reads_widely();
     Scalar* scratch = memory_.data() + 2 * half_size_ + first_chunk * scratch_size_;
-    for (bool more = true; more; ++step) {
-      const bool closed = run_.start + step >= run_.series.shape[1];
-      const bool predicting = run_.predictions || (closed && !run_.lags.empty());
+    Index kept = run_.kept_before(step), since_kept = run_.since_kept + step - kept * run_.every;
+    // A store of a packet may alias anything, so what is not in a local is read again each step.
+    const Network<Scalar>& network = network_;
+    const Index first_closed = run_.series.shape[1] - run_.start;
+    const bool always_predicting = run_.predictions || run_.bridges,
+               feeds_back = window.feeds_back();
+    const bool has_extras = run_.noise || run_.inputs || run_.states || step < first_closed;
+    const Index every = run_.predictions ? run_.every : 0;
+    const Index chunks = chunks_, chunk_size = chunk_size_, state_size = state_size_;
+    const SlotRange* const slots = network.chunks.data();
+    Scalar *now = state(step), *next = state(step + 1);
+    for (bool more = true; more; ++step, std::swap(now, next)) {
+      const bool closed = step >= first_closed;
+      const bool predicting = always_predicting || (closed && feeds_back);
       const Scalar* inputs = window.inputs(step);
-      network_.recurrence->template project<Layout>(state(step), scratch);
+      network.recurrence->template project<Layout>(now, scratch);
       for (Index chunk = first_chunk; chunk < end_chunk; ++chunk) {
-        Scalar* partial = predicting ? partial_sums(step) + chunk * chunk_size_ : nullptr;
-        if (partial) clear(partial);
-        if (partial && chunk == chunks_ - 1) {
-          network_.input_readout.template add_transposed_product<Layout>(network_.input_slots,
-                                                                         inputs, partial);
+        Scalar* partial = now + state_size + chunk * chunk_size;
+        const bool has_inputs = predicting && chunk == chunks - 1;
+        if (has_inputs) {
+          network.input_readout.template transposed_product<Layout>({0, network.input_slots},
+                                                                    inputs, partial);
         }
-        leaky_step<Layout>(network_, network_.chunks[chunk], inputs, state(step), scratch,
-                           state(step + 1), partial);
+        leaky_step<Layout>(network, slots[chunk], inputs, now, scratch, next, units);
+        // A pass of its own: within the step, it would wait for each tile's tanh.
+        if (predicting) {
+          network.state_readout.template transposed_product<Layout>(slots[chunk], next, partial,
+                                                                    has_inputs);
+        }
       }
       more = worker.finish(step);
-      if (fetching) fetch_others_part(state(step + 1), own_slots);
-      if (predicting) add_up(partial_sums(step), window.newest());
-      if (worker.leads()) keep_row(step, inputs, window.newest());
-      if (run_.states) keep_state(step, {first_unit, end_unit});
-      if (!closed) window.observe(run_.start + step);
+      if (fetching) fetch_others_part(next, own_slots);
+      if (predicting) add_up(now + state_size, window.newest());
+      if (has_extras && run_.noise) window.add_noise(step);
+      if (worker.leads()) {
+        if (predicting && !is_usual(window.newest())) mark_unusual(step, window);
+        if (++since_kept == every) {
+          keep_prediction(kept++, window);
+          since_kept = 0;
+        }
+      }
+      if (has_extras) {
+        if (run_.inputs && worker.leads()) keep_inputs(step, inputs);
+        if (run_.states) keep_state(step, {first_unit, end_unit});
+        if (!closed) window.observe(run_.start + step);
+      }
       window.move_on();
     }
     return step;
@@ -80,11 +105,11 @@ class Loop {
     });
   }
 
- private:
   // Steps alternate between two halves, so that workers need to meet only once a step.
+  // Each half holds a state, and then the chunks' partial sums of the next prediction.
   Scalar* state(Index step) { return memory_.data() + margin + (step & 1) * half_size_; }
-  Scalar* partial_sums(Index step) { return state(step) + state_size_; }
 
+ private:
   Index used_lanes() const { return lanes == 1 ? 1 : members_.count; }
 
   template <class Visit>
@@ -105,35 +130,49 @@ class Loop {
     }
   }
 
-  EIGEN_ALWAYS_INLINE void clear(Scalar* partial) const {
-    const Index size = network_.outputs() * sums_per_output;
-    for (Index at = 0; at < size; at += packet_size<Scalar>) pstore(partial + at, splat(Scalar(0)));
-  }
-
   EIGEN_ALWAYS_INLINE void add_up(const Scalar* partial, Scalar* prediction) const {
     using Sums = Eigen::Map<const PartialSums<Layout>>;
-    for (Index output = 0; output < network_.outputs(); ++output, partial += sums_per_output) {
+    const Index outputs = network_.outputs(), chunks = chunks_;
+    for (Index output = 0; output < outputs; ++output, partial += sums_per_output) {
       PartialSums<Layout> sums = Sums(partial);
-      for (Index chunk = 1; chunk < chunks_; ++chunk) sums += Sums(partial + chunk * chunk_size_);
+      for (Index chunk = 1; chunk < chunks; ++chunk) sums += Sums(partial + chunk * chunk_size_);
       total<Layout>(sums, prediction + output * lanes);
     }
   }
 
-  EIGEN_ALWAYS_INLINE void keep_row(Index step, const Scalar* inputs, const Scalar* prediction) {
-    for (Index lane = 0; lane < used_lanes(); ++lane) {
-      const Index member = members_.first + lane;
-      for (Index input = 0; input < run_.inputs.shape[2]; ++input) {
-        run_.inputs(member, step, input) = inputs[input * lanes + lane];
+  // The one test that a healthy step pays for: the usual range lies inside the limit.
+  EIGEN_ALWAYS_INLINE bool is_usual(const Scalar* prediction) const {
+    for (const auto [low, high] : network_.usual_range) {
+      if (!Layout::within(prediction, low, high)) return false;
+      prediction += lanes;
+    }
+    return true;
+  }
+
+  EIGEN_DONT_INLINE void mark_unusual(Index step, Window<Layout>& window) {
+    window.for_each_cell([&](Index member, Index column, Scalar value) {
+      if (network_.usual_range[column].holds(value)) return;
+      // A prediction that a measurement replaces does no harm.
+      if (run_.bridges && !std::isnan(run_.series(member, run_.start + step, column))) return;
+      if (run_.strayed_at[member] < 0) run_.strayed_at[member] = step;
+      if (!(std::abs(value) <= run_.limit) && run_.diverged_at[member] < 0) {
+        run_.diverged_at[member] = step;
+        ++diverged_;
       }
-      for (Index output = 0; output < run_.predictions.shape[2]; ++output) {
-        const Scalar value = prediction[output * lanes + lane];
-        run_.predictions(member, step, output) =
-            static_cast<Scalar>(network_.output_scaling[output].restore(value));
-        // Written so that NaN fails it too.
-        if (!(std::abs(value) <= run_.limit) && run_.diverged_at[member] < 0) {
-          run_.diverged_at[member] = step;
-          ++diverged_;
-        }
+    });
+  }
+
+  EIGEN_ALWAYS_INLINE void keep_prediction(Index row, Window<Layout>& window) {
+    window.for_each_cell([&](Index member, Index column, Scalar value) {
+      run_.predictions(member, row, column) =
+          static_cast<Scalar>(network_.output_scaling[column].restore(value));
+    });
+  }
+
+  void keep_inputs(Index step, const Scalar* inputs) {
+    for (Index lane = 0; lane < used_lanes(); ++lane) {
+      for (Index input = 0; input < network_.inputs(); ++input) {
+        run_.inputs(members_.first + lane, step, input) = inputs[input * lanes + lane];
       }
     }
   }

@@ -18,12 +18,25 @@ struct Scaling {
   double restore(double value) const { return value * scale + shift; }
 };
 
+// An input that is one column of the series, some rows back.
+struct Tap {
+  Index lag, column;
+};
+
+template <class Scalar>
+struct Interval {
+  Scalar low, high;
+
+  bool holds(Scalar value) const { return low <= value && value <= high; }  // never for NaN
+};
+
 template <class Scalar>
 struct Network {
-  // input_matrix is (units, inputs) and unit_bias (units), with all gains applied.
+  // input_matrix is (units, inputs) and unit_bias (units), with all gains applied. The first
+  // inputs are the taps; the rest are covariates.
   Network(std::shared_ptr<const Recurrence<Scalar>> matrix, View<const double, 2> input_matrix,
           View<const double, 1> unit_bias, double leak_rate, std::vector<Scaling> inputs,
-          std::vector<Scaling> outputs)
+          std::vector<Scaling> outputs, const std::vector<Tap>& taps)
       : recurrence(std::move(matrix)),
         units(recurrence->order().size()),
         slots(round_up(units, packet_size<Scalar>)),
@@ -37,23 +50,55 @@ struct Network {
     for (Index unit = 0; unit < units; ++unit) {
       bias[order.slot_of[unit]] = static_cast<Scalar>(unit_bias(unit));
     }
+    for (const Tap tap : taps) {
+      tap_distances.push_back(tap.lag * this->outputs() - tap.column);
+      longest_lag = std::max(longest_lag, tap.lag);
+    }
+    cost = estimate_cost();
     split_into_chunks();
   }
 
   // readout is (units + inputs + 1, outputs), from [r; u; 1] to the normalised outputs.
-  Network with_readout(View<const double, 2> readout) const {
+  Network with_readout(View<const double, 2> readout, std::vector<Interval<Scalar>> usual) const {
     Network trained = *this;
+    trained.usual_range = std::move(usual);
     trained.state_readout = by_slot(readout);
     trained.input_readout = TiledMatrix<Scalar>(
         inputs() + 1, outputs(), [&](Index row, Index out) { return readout(units + row, out); });
     return trained;
   }
 
+  // Without its constant terms, as it acts on a difference between two runs.
+  Network linear_part() const {
+    Network linear = *this;
+    linear.constant = 0;
+    linear.bias.assign(slots, 0);
+    for (Scaling& scaling : linear.input_scaling) scaling.shift = 0;
+    return linear;
+  }
+
   Index inputs() const { return input_weights.columns(); }
+  Index taps() const { return static_cast<Index>(tap_distances.size()); }
   Index outputs() const { return static_cast<Index>(output_scaling.size()); }
   bool has_readout() const { return state_readout.columns() > 0; }
 
-  Cost cost() const {
+  std::shared_ptr<const Recurrence<Scalar>> recurrence;
+  Index units, slots, input_slots;
+  TiledMatrix<Scalar> input_weights, state_readout, input_readout;
+  Buffer<Scalar> bias;
+  Scalar leak, constant = 1;  // the readout's last feature
+  bool leaks = leak != 1;
+  std::vector<Scaling> input_scaling, output_scaling;
+  std::vector<Interval<Scalar>> usual_range;  // of each normalised output
+  // How many values each tap lies before the start of the row being predicted.
+  std::vector<Index> tap_distances;
+  Index longest_lag = 0;
+  Cost cost;
+  // What threads share out within a step. Sums go chunk by chunk, whatever the thread count.
+  std::vector<SlotRange> chunks;
+
+ private:
+  Cost estimate_cost() const {
     const double per_packet = 11 + 0.75 * (inputs() + outputs());
     const double input_readout = 0.75 * input_slots * outputs();
     const Cost product = recurrence->cost();
@@ -62,16 +107,6 @@ struct Network {
             product.member_lanes + per_packet * slots + input_readout + 200};
   }
 
-  std::shared_ptr<const Recurrence<Scalar>> recurrence;
-  Index units, slots, input_slots;
-  TiledMatrix<Scalar> input_weights, state_readout, input_readout;
-  Buffer<Scalar> bias;
-  Scalar leak;
-  std::vector<Scaling> input_scaling, output_scaling;
-  // What threads share out within a step. Sums go chunk by chunk, whatever the thread count.
-  std::vector<SlotRange> chunks;
-
- private:
   TiledMatrix<Scalar> by_slot(View<const double, 2> by_unit) const {
     const Order& order = recurrence->order();
     return {units, by_unit.shape[1],
@@ -85,7 +120,7 @@ struct Network {
     const Index tiles = divide_up(slots, tile_slots<Scalar>);
     Index count = 1;
     while (2 * count <= std::min<Index>(tiles, 32) &&
-           cost().unit_lanes >= cycles_to_split * count * count) {
+           cost.unit_lanes >= cycles_to_split * count * count) {
       count *= 2;
     }
     const auto edge = [&](Index chunk) {

@@ -62,6 +62,7 @@ void run_members(const Network<Scalar>& network, const Run<Scalar>& run, MemberR
     next_team = Clock::now() + std::chrono::duration_cast<Clock::duration>(lost * (8 << losses));
   }
   loop.keep_last_state(step);
+  window.keep_last_window();
 }
 
 // How many packets of members to form; the members left over run one by one.
@@ -82,9 +83,13 @@ template <class Scalar>
 void run_network(const Network<Scalar>& network, const Run<Scalar>& run, int threads,
                  Interrupt& interrupt) {
   constexpr int lanes = packet_size<Scalar>;
-  const Cost cost = network.cost();
+  const Cost cost = network.cost;
   if (cost.unit_lanes * run.members * run.steps < cycles_for_a_thread) threads = 1;
-  const Index packets = run.members > 1 ? count_packets<Scalar>(run.members, cost, threads) : 0;
+  if (run.members == 1) {
+    return run_members<UnitLanes<Scalar>>(network, run, {0, 1}, cost.unit_lanes, threads,
+                                          interrupt);
+  }
+  const Index packets = count_packets<Scalar>(run.members, cost, threads);
   const Index packed = std::min(run.members, packets * lanes);
   const Index jobs = packets + run.members - packed;
   const int threads_each = static_cast<int>(std::max<Index>(threads / std::max<Index>(jobs, 1), 1));

@@ -19,17 +19,17 @@ struct TanhUnits {
 
 // Over a range of slots, after Recurrence::project(state, scratch):
 //     next = (1 - leak) state + leak activate(weigh_recurrent(W state + bias) + Win inputs)
-//     partial += Wout^T next, unless partial is null
 // All are arrays of cells (layout.hpp), and none overlaps another.
-template <class Layout, class Scalar, class Units = TanhUnits>
-void leaky_step(const Network<Scalar>& network, SlotRange range, const Scalar* inputs,
-                const Scalar* state, const Scalar* scratch, Scalar* next, Scalar* partial,
-                Units&& units = {}) {
+template <class Layout, class Scalar, class Form, class Units>
+EIGEN_DONT_INLINE void leaky_step(const Network<Scalar>& network, const Form& W,
+                                  const SlotRange& range, const Scalar* inputs, const Scalar* state,
+                                  const Scalar* scratch, Scalar* next, Units& units) {
   const Scalar leak = network.leak;
-  const bool leaking = leak != 1;
-  const auto finish = [=, &network, &units](auto tile, auto* values) ECHOCAST_INLINE_LAMBDA {
+  const bool leaking = network.leaks;
+  const auto input_weights = network.input_weights.reader();
+  const auto finish = [&](auto tile, auto* values) ECHOCAST_INLINE_LAMBDA {
     units.weigh_recurrent(tile, values);
-    network.input_weights.add_product(tile, inputs, values);
+    input_weights.add_product(tile, inputs, values);
     units.activate(tile, values);
     if (leaking) {
       for (int p = 0; p < tile.count; ++p) {
@@ -38,10 +38,17 @@ void leaky_step(const Network<Scalar>& network, SlotRange range, const Scalar* i
       }
     }
     tile.store(next, values);
-    if (partial) network.state_readout.add_transposed_product(tile, values, partial);
   };
-  network.recurrence->template multiply<Layout>(range, {state, network.bias.data(), scratch},
-                                                finish);
+  W.template multiply<Layout>(range, {state, network.bias.data(), scratch}, finish);
+}
+
+template <class Layout, class Scalar, class Units>
+EIGEN_ALWAYS_INLINE void leaky_step(const Network<Scalar>& network, const SlotRange& range,
+                                    const Scalar* inputs, const Scalar* state,
+                                    const Scalar* scratch, Scalar* next, Units& units) {
+  network.recurrence->with_form([&](const auto& W) {
+    leaky_step<Layout>(network, W, range, inputs, state, scratch, next, units);
+  });
 }
 
 }  // namespace echocast

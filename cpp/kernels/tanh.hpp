@@ -1,4 +1,4 @@
-// tanh of several packets in place. Each stage runs over all of them, to hide its latency.
+// tanh of several packets in place. Their work overlaps, which hides its latency.
 #pragma once
 
 #include "kernels/simd.hpp"
@@ -30,24 +30,20 @@ EIGEN_ALWAYS_INLINE void tanh_in_place(Packet<double>* x) {
   // Adding 1.5 * 2^52 rounds to an integer; 1022 makes its low bits the exponent of 2^(k-1).
   const Real rounder = splat(6755399441055744.0 + 1022);
 
-  Real rounded[count], f[count], f2[count], odd[count], even[count];
+  Real rounded[count], f[count];
   for (int p = 0; p < count; ++p) x[p] = pmax(pmin(x[p], limit), negative_limit);
   for (int p = 0; p < count; ++p) rounded[p] = pmadd(x[p], two_over_ln2, rounder);
   for (int p = 0; p < count; ++p) f[p] = pmsub(x[p], two_over_ln2, psub(rounded[p], rounder));
-  for (int p = 0; p < count; ++p) f2[p] = pmul(f[p], f[p]);
+  // From here one packet at a time, as side by side they would not fit in 16 registers.
   for (int p = 0; p < count; ++p) {
-    odd[p] = pmadd(f2[p], splat(0.023094399453830353), splat(20.2016706494636));
-    even[p] = padd(f2[p], splat(233.1777519752325));
-  }
-  for (int p = 0; p < count; ++p) {
-    odd[p] = pmul(pmadd(odd[p], f2[p], splat(1513.860750670445)), f[p]);
-    even[p] = pmadd(even[p], f2[p], splat(4368.078795177389));
-  }
-  for (int p = 0; p < count; ++p) {
+    const Real f2 = pmul(f[p], f[p]);
+    const Real inner = pmadd(f2, splat(0.023094399453830353), splat(20.2016706494636));
+    const Real odd = pmul(pmadd(inner, f2, splat(1513.860750670445)), f[p]);
+    const Real even = pmadd(padd(f2, splat(233.1777519752325)), f2, splat(4368.078795177389));
     const Bits exponent = Eigen::internal::plogical_shift_left<52>(preinterpret<Bits>(rounded[p]));
     const Real m = psub(preinterpret<Real>(exponent), splat(0.5));
-    const Real sum = padd(even[p], odd[p]);
-    x[p] = pdiv(pmadd(m, sum, odd[p]), pmadd(m, sum, even[p]));
+    const Real sum = padd(even, odd);
+    x[p] = pdiv(pmadd(m, sum, odd), pmadd(m, sum, even));
   }
 }
 

@@ -28,56 +28,83 @@ class TiledMatrix {
 
   Index columns() const { return columns_; }
 
-  // sums += (the tile's rows) * cells
-  template <class Layout, int count>
-  EIGEN_ALWAYS_INLINE void add_product(Tile<Layout, count> tile, const Scalar* cells,
-                                       Packet<Scalar>* sums) const {
-    const Scalar* weights = values_.data() + tile.first * columns_;
-    for (Index column = 0; column < columns_; ++column, weights += height) {
-      const auto value = Layout::shared(cells, column);
-      for (int p = 0; p < count; ++p) {
-        sums[p] = pmadd(Layout::weights(weights + tile.offset(p)), value, sums[p]);
+  // What a product needs, to copy into registers: a store of a packet may alias any member.
+  struct Reader {
+    const Scalar* values;
+    Index columns;
+
+    // sums += (the tile's rows) * cells
+    template <class Layout, int count>
+    EIGEN_ALWAYS_INLINE void add_product(Tile<Layout, count> tile, const Scalar* cells,
+                                         Packet<Scalar>* sums) const {
+      const Scalar* weights = values + tile.first * columns;
+      for (Index column = 0; column < columns; ++column, weights += height) {
+        const auto value = Layout::shared(cells, column);
+        for (int p = 0; p < count; ++p) {
+          sums[p] = pmadd(Layout::weights(weights + tile.offset(p)), value, sums[p]);
+        }
       }
     }
-  }
+  };
 
-  // partial[column][slot % packet_size][member] += (the tile's rows)^T * values; see `total`.
-  template <class Layout, int count>
-  EIGEN_ALWAYS_INLINE void add_transposed_product(Tile<Layout, count> tile,
-                                                  const Packet<Scalar>* values,
-                                                  Scalar* partial) const {
-    const Index columns = columns_;
-    const Scalar* weights = values_.data() + tile.first * columns;
-    partial += tile.pass * Layout::members;
-    for (Index column = 0; column < columns; ++column, weights += height) {
-      auto sum = pmul(Layout::weights(weights + tile.offset(0)), values[0]);
-      for (int p = 1; p < count; ++p) {
-        sum = pmadd(Layout::weights(weights + tile.offset(p)), values[p], sum);
+  Reader reader() const { return {values_.data(), columns_}; }
+
+  // partial[column][slot % packet_size][member] = (the range's rows)^T * cells, on top of what is
+  // there if `adding`. The range starts on a tile. See `total`.
+  template <class Layout, int group = 4>
+  EIGEN_ALWAYS_INLINE void transposed_product(SlotRange range, const Scalar* cells, Scalar* partial,
+                                              bool adding = false, Index column = 0) const {
+    for (; column + group <= columns_; column += group) {
+      for (int pass = 0; pass < Layout::members; ++pass) {
+        sum_columns<Layout, group>(
+            range.end - range.begin,
+            values_.data() + range.begin * columns_ + column * height + pass,
+            cells + (range.begin + pass) * Layout::members,
+            partial + (column * packet_size<Scalar> + pass) * Layout::members, adding);
       }
-      // Added last, so that one tile need not wait for the one before.
-      pstore(partial, padd(pload<Packet<Scalar>>(partial), sum));
-      partial += packet_size<Scalar> * Layout::members;
     }
-  }
-
-  // The same over the first `slots` cells of an array.
-  template <class Layout>
-  EIGEN_ALWAYS_INLINE void add_transposed_product(Index slots, const Scalar* cells,
-                                                  Scalar* partial) const {
-    for_each_tile<Layout>({0, slots}, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
-      Packet<Scalar> values[tile.count];
-      for (int p = 0; p < tile.count; ++p) values[p] = tile.load(cells, p);
-      add_transposed_product(tile, values, partial);
-    });
+    if constexpr (group > 1) {
+      if (column < columns_)
+        transposed_product<Layout, group - 1>(range, cells, partial, adding, column);
+    }
   }
 
  private:
+  // One pass of a few columns, whose sums stay in registers.
+  template <class Layout, int group>
+  EIGEN_ALWAYS_INLINE void sum_columns(Index slots, const Scalar* weights, const Scalar* cells,
+                                       Scalar* partial, bool adding) const {
+    constexpr int lanes = packet_size<Scalar>, stride = lanes * Layout::members;
+    Packet<Scalar> sums[group], values[tile_packets];
+    for (int c = 0; c < group; ++c) {
+      sums[c] = adding ? pload<Packet<Scalar>>(partial + c * stride) : splat(Scalar(0));
+    }
+    for (; slots >= height; slots -= height, weights += height * columns_) {
+      for (int p = 0; p < tile_packets; ++p, cells += stride)
+        values[p] = pload<Packet<Scalar>>(cells);
+      for (int c = 0; c < group; ++c) {
+        auto sum = pmul(Layout::weights(weights + c * height), values[0]);
+        for (int p = 1; p < tile_packets; ++p) {
+          sum = pmadd(Layout::weights(weights + c * height + p * lanes), values[p], sum);
+        }
+        sums[c] = padd(sums[c], sum);  // last, so that one tile need not wait for the one before
+      }
+    }
+    for (; slots > 0; slots -= lanes, weights += lanes, cells += stride) {
+      for (int c = 0; c < group; ++c) {
+        sums[c] =
+            pmadd(Layout::weights(weights + c * height), pload<Packet<Scalar>>(cells), sums[c]);
+      }
+    }
+    for (int c = 0; c < group; ++c) pstore(partial + c * stride, sums[c]);
+  }
+
   static constexpr Index height = tile_slots<Scalar>;
   Index columns_ = 0;
   Buffer<Scalar> values_;
 };
 
-// The partial sums of one column of add_transposed_product.
+// The partial sums of one column of transposed_product.
 template <class Layout>
 using PartialSums = Eigen::Array<typename Layout::Scalar,
                                  packet_size<typename Layout::Scalar> * Layout::members, 1>;

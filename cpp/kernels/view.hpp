@@ -14,6 +14,12 @@ struct View {
 
   explicit operator bool() const { return data != nullptr; }
 
+  Index size() const {
+    Index count = 1;
+    for (const Index length : shape) count *= length;
+    return count;
+  }
+
   template <class... Indices>
   Value& operator()(Indices... indices) const {
     static_assert(sizeof...(indices) == rank);

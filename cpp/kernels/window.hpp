@@ -1,6 +1,8 @@
 // The latest rows of the series, normalised, from which each step's input is put together.
 #pragma once
 
+#include <cmath>
+
 #include "kernels/layout.hpp"
 #include "kernels/network.hpp"
 #include "kernels/run.hpp"
@@ -17,37 +19,57 @@ class Window {
       : network_(&network),
         run_(&run),
         members_(members),
+        taps_(network.inputs() - run.exog.shape[2]),
+        rows_(taps_ ? network.longest_lag : 0),
         row_size_(network.outputs() * lanes),
-        ring_size_(std::max<Index>(run.longest_lag(), 1) * row_size_),
-        ring_(ring_size_),
-        inputs_(network.input_slots * lanes) {
-    std::fill_n(&inputs_[network.inputs() * lanes], lanes, Scalar(1));
-    for (Index row = run.start - run.longest_lag(); row < run.start; ++row) {
-      observe(std::max<Index>(row, 0));
-      move_on();
+        ring_size_(std::max<Index>(rows_, 1) * row_size_),
+        inputs_size_(network.input_slots * lanes),
+        cells_(inputs_size_ + ring_size_) {
+    std::fill_n(&cells_[network.inputs() * lanes], lanes, network.constant);
+    if (run.steps > 0) read_exog(0);
+    for (Index row = 0; row < rows_; ++row, move_on()) {
+      if (run.first_window) {
+        for_each_cell([&](Index member, Index column, Scalar& cell) {
+          cell = run.first_window(member, row, column);
+        });
+      } else {
+        observe(std::max<Index>(run.start - rows_ + row, 0));
+      }
     }
   }
+
+  bool feeds_back() const { return taps_ > 0; }
 
   // The cells of [u; 1] for a step.
   EIGEN_ALWAYS_INLINE const Scalar* inputs(Index step) {
-    Scalar* cell = inputs_.data();
-    for (const Index lag : run_->lags) {
-      Index at = newest_ - lag * row_size_;
-      if (at < 0) at += ring_size_;
-      cell = copy_row(&ring_[at], cell);
+    // Cell by cell: a wider load would stall on the narrow stores that have just written the row.
+    const Index *distances = network_->tap_distances.data(), taps = taps_, newest = newest_;
+    Scalar *const cells = cells_.data(), *const rows = ring();
+    for (Index tap = 0; tap < taps; ++tap) {
+      const Index at = newest - distances[tap] * lanes;
+      Layout::copy(rows + (at < 0 ? at + ring_size_ : at), cells + tap * lanes);
     }
-    if (const Index columns = run_->exog.shape[2]) {
-      const Scaling* scaling = &network_->input_scaling[network_->inputs() - columns];
-      read_row(run_->exog, step, scaling, cell);
-    }
-    return inputs_.data();
+    if (run_->exog.strides[1]) read_exog(step);
+    return cells_.data();
   }
 
+  Scalar* ring() { return cells_.data() + inputs_size_; }
+  Index ring_size() const { return ring_size_; }
   // Where the row being predicted goes, in place of the oldest.
-  Scalar* newest() { return ring_.data() + newest_; }
+  Scalar* newest() { return ring() + newest_; }
 
   void observe(Index row) {
-    read_row(run_->series, row, network_->output_scaling.data(), newest());
+    for_each_cell([&](Index member, Index column, Scalar& cell) {
+      const double value = run_->series(member, row, column);
+      if (std::isnan(value)) return;
+      cell = static_cast<Scalar>(network_->output_scaling[column].normalise(value));
+    });
+  }
+
+  void add_noise(Index step) {
+    for_each_cell([&](Index member, Index column, Scalar& cell) {
+      cell += static_cast<Scalar>(run_->noise(member, step, column));
+    });
   }
 
   void move_on() {
@@ -55,30 +77,44 @@ class Window {
     if (newest_ == ring_size_) newest_ = 0;
   }
 
- private:
-  // Cell by cell: a wider load would stall on the narrow stores that have just written the row.
-  EIGEN_ALWAYS_INLINE Scalar* copy_row(const Scalar* from, Scalar* to) const {
-    for (const Scalar* end = from + row_size_; from != end; from += lanes, to += lanes) {
-      std::memcpy(to, from, lanes * sizeof(Scalar));
+  void keep_last_window() {
+    for (Index row = 0; run_->last_window && row < rows_; ++row, move_on()) {
+      for_each_cell([&](Index member, Index column, Scalar& cell) {
+        run_->last_window(member, row, column) = cell;
+      });
     }
-    return to;
   }
 
-  void read_row(View<const double, 3> table, Index row, const Scaling* scaling,
-                Scalar* cells) const {
-    for (Index column = 0; column < table.shape[2]; ++column) {
-      for (Index lane = 0; lane < std::min<Index>(lanes, members_.count); ++lane) {
-        const double value = table(members_.first + lane, row, column);
-        cells[column * lanes + lane] = static_cast<Scalar>(scaling[column].normalise(value));
+  // Over the newest row.
+  template <class Visit>
+  EIGEN_ALWAYS_INLINE void for_each_cell(const Visit& visit) {
+    for_each_cell(newest(), network_->outputs(), visit);
+  }
+
+ private:
+  template <class Visit>
+  EIGEN_ALWAYS_INLINE void for_each_cell(Scalar* cells, Index columns, const Visit& visit) const {
+    for (Index lane = 0; lane < (lanes == 1 ? 1 : members_.count); ++lane) {
+      for (Index column = 0; column < columns; ++column) {
+        visit(members_.first + lane, column, cells[column * lanes + lane]);
       }
     }
+  }
+
+  void read_exog(Index step) {
+    const Scaling* scaling = network_->input_scaling.data() + taps_;
+    for_each_cell(cells_.data() + taps_ * lanes, run_->exog.shape[2],
+                  [&](Index member, Index column, Scalar& cell) {
+                    const double value = run_->exog(member, step, column);
+                    cell = static_cast<Scalar>(scaling[column].normalise(value));
+                  });
   }
 
   const Network<Scalar>* network_;
   const Run<Scalar>* run_;
   MemberRange members_;
-  Index row_size_, ring_size_, newest_ = 0;
-  Buffer<Scalar> ring_, inputs_;
+  Index taps_, rows_, row_size_, ring_size_, inputs_size_, newest_ = 0;
+  Buffer<Scalar> cells_;  // the inputs, then the ring of rows
 };
 
 }  // namespace echocast

@@ -21,12 +21,13 @@ class Dense {
   }
 
   template <class Layout, class Finish>
-  void multiply(SlotRange range, Operands<Scalar> operands, const Finish finish) const {
+  EIGEN_ALWAYS_INLINE void multiply(SlotRange range, Operands<Scalar> operands,
+                                    const Finish& finish) const {
     const Scalar* state = operands.state;
     for_each_tile<Layout>(range, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
       Packet<Scalar> sums[tile.count];
       tile.load_weights(operands.bias, sums);
-      matrix_.add_product(tile, state, sums);
+      matrix_.reader().add_product(tile, state, sums);
       finish(tile, sums);
     });
   }

@@ -34,9 +34,8 @@ class LowRank {
 
   template <class Layout>
   void project(const Scalar* state, Scalar* scratch) const {
-    std::fill_n(scratch, scratch_size() * Layout::members, Scalar(0));
-    right_.template add_transposed_product<Layout>(static_cast<Index>(diagonal_.size()), state,
-                                                   scratch);
+    right_.template transposed_product<Layout>({0, static_cast<Index>(diagonal_.size())}, state,
+                                               scratch);
     using Sums = PartialSums<Layout>;
     for (Index column = 0; column < right_.columns(); ++column) {
       const Sums sums = Sums::Map(scratch + column * Sums::SizeAtCompileTime);
@@ -45,7 +44,8 @@ class LowRank {
   }
 
   template <class Layout, class Finish>
-  void multiply(SlotRange range, Operands<Scalar> operands, const Finish finish) const {
+  EIGEN_ALWAYS_INLINE void multiply(SlotRange range, Operands<Scalar> operands,
+                                    const Finish& finish) const {
     const Scalar* diagonal = diagonal_.data();
     for_each_tile<Layout>(range, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
       Packet<Scalar> sums[tile.count];
@@ -54,7 +54,7 @@ class LowRank {
         sums[p] =
             pmadd(Layout::weights(diagonal + tile.slot(p)), tile.load(operands.state, p), sums[p]);
       }
-      left_.add_product(tile, operands.scratch, sums);
+      left_.reader().add_product(tile, operands.scratch, sums);
       finish(tile, sums);
     });
   }

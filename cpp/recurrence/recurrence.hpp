@@ -44,10 +44,10 @@ class Recurrence {
     }
   }
 
-  template <class Layout, class Finish>
-  void multiply(SlotRange range, Operands<Scalar> operands, const Finish finish) const {
-    std::visit([&](const auto& form) { form.template multiply<Layout>(range, operands, finish); },
-               form_);
+  // Calls use(form).
+  template <class Use>
+  EIGEN_ALWAYS_INLINE void with_form(const Use& use) const {
+    std::visit(use, form_);
   }
 
  private:

@@ -37,11 +37,9 @@ class Shifts {
 
   // Reads up to a tile beyond either end of the state, with a weight of 0.
   template <class Layout, class Finish>
-  void multiply(SlotRange range, Operands<Scalar> operands, const Finish finish) const {
+  EIGEN_ALWAYS_INLINE void multiply(SlotRange range, Operands<Scalar> operands,
+                                    const Finish& finish) const {
     const Scalar* state = operands.state;
-    const auto shifted = [=](Index slot) ECHOCAST_INLINE_LAMBDA {
-      return ploadu<Packet<Scalar>>(state + slot * Layout::members);
-    };
     const Starts* starts = starts_.data() + range.begin / height;
     const Index* offsets = tile_offsets_.data();
     const Scalar* weights = tile_weights_.data();
@@ -49,15 +47,17 @@ class Shifts {
       Packet<Scalar> sums[tile.count];
       tile.load_weights(operands.bias, sums);
       for (std::size_t at = starts[0].diagonal; at < starts[1].diagonal; ++at) {
+        const Scalar* source = state + (tile.slot(0) + offsets[at]) * Layout::members;
         for (int p = 0; p < tile.count; ++p) {
           sums[p] = pmadd(Layout::weights(weights + at * height + tile.offset(p)),
-                          shifted(tile.slot(p) + offsets[at]), sums[p]);
+                          ploadu<Packet<Scalar>>(source + p * lanes * Layout::members), sums[p]);
         }
       }
       for (std::size_t at = starts[0].patch; at < starts[1].patch; ++at) {
         const Patch patch = patches_[at];
         const auto weight = Layout::weights(&patch_weights_[at * lanes + tile.pass]);
-        const auto value = shifted(patch.source + tile.pass);
+        const auto value =
+            ploadu<Packet<Scalar>>(state + (patch.source + tile.pass) * Layout::members);
         for (int p = 0; p < tile.count; ++p) {
           if (p == patch.packet) sums[p] = pmadd(weight, value, sums[p]);
         }

@@ -42,7 +42,8 @@ class SlicedCsr {
   Cost cost() const { return {cycles_per_gathered_link * weights_.size(), 1.5 * weights_.size()}; }
 
   template <class Layout, class Finish>
-  void multiply(SlotRange range, Operands<Scalar> operands, const Finish finish) const {
+  EIGEN_ALWAYS_INLINE void multiply(SlotRange range, Operands<Scalar> operands,
+                                    const Finish& finish) const {
     const Scalar* state = operands.state;
     const Slice* next_slice = slices_.data() + range.begin / tile_slots<Scalar>;
     const Scalar* weights = weights_.data();

@@ -25,12 +25,13 @@ def show(value: object) -> str:
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the caller's own line, however deep in the package the cause is found."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__package__", "") in _PACKAGES:
+    while frame.f_back and _is_ours(frame.f_globals.get("__name__", "")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
 
-_PACKAGES = ("echocast", "echocast.weights", "echocast.tuning")
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] == "echocast"
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
@@ -127,10 +128,14 @@ def real_array(name: str, value: Any) -> Array:
     return array
 
 
-def finite(name: str, array: Array, limit: float = sys.float_info.max) -> Array:
+def finite(
+    name: str, array: Array, limit: float = sys.float_info.max, allow_nan: bool = False
+) -> Array:
     """Refuse NaN, infinity and magnitudes past `limit`, naming the first such entry."""
     if array.size and not (-limit <= array.min() and array.max() <= limit):
-        bad = ~(np.abs(array) <= limit)
+        bad = np.abs(array) > limit if allow_nan else ~(np.abs(array) <= limit)
+        if not bad.any():
+            return array
         place = np.unravel_index(np.argmax(bad), array.shape)
         axes = ("series", "row", "column")[-max(array.ndim, 2) :]
         where = ", ".join(f"{axis} {at}" for axis, at in zip(axes, (*place, 0), strict=False))

@@ -41,6 +41,12 @@ class Dynamics(NamedTuple):
     leak_rate: float
 
 
+class Wiring(NamedTuple):
+    input_scaling: Array  # a row of shifts and a row of scales
+    output_scaling: Array
+    taps: Array  # (lag, column) of each input that is fed back
+
+
 def stored_for_speed(W: Matrix, sparse: bool | None) -> Matrix:
     """W in the storage whose kernel is wanted: as asked, or else the faster."""
     n = W.shape[0]
@@ -63,9 +69,9 @@ def factored(W: Matrix, sparse: bool | None) -> Matrix:
 
 
 def compile_network(
-    dynamics: Dynamics, dtype: str, sparse: bool | None, scalings: tuple[Array, Array] | None = None
+    dynamics: Dynamics, dtype: str, sparse: bool | None, wiring: Wiring | None = None
 ) -> Any:
-    """`scalings` holds rows of shifts and of scales, for the inputs and for the outputs."""
+    """Without `wiring` it has no outputs, and takes its inputs as they are."""
     W, Win, bias, leak_rate = dynamics
     # Keeps every sum inside tanh finite.
     limit = float(np.finfo(dtype).max) ** 0.25
@@ -79,5 +85,6 @@ def compile_network(
     else:
         row_starts, columns = W.indptr.astype(np.int64), W.indices.astype(np.int64)
         recurrence = kernels.Recurrence.sparse(row_starts, columns, W.data, sparse is None)
-    unscaled = np.repeat([[0.0], [1.0]], Win.shape[1], axis=1), np.empty((2, 0))
-    return kernels.Network(recurrence, Win, bias, leak_rate, *(scalings or unscaled))
+    unscaled = np.repeat([[0.0], [1.0]], Win.shape[1], axis=1)
+    wiring = wiring or Wiring(unscaled, np.empty((2, 0)), np.empty((0, 2), np.int64))
+    return kernels.Network(recurrence, Win, bias, leak_rate, *wiring)

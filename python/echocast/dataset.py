@@ -15,8 +15,13 @@ from echocast.series import (
     read_series,
     require_aligned,
     transpose_hint,
+    with_parameters,
 )
 from echocast.settings import Settings
+
+# Parameters enter this many times more weakly than the series. Only a few of their values are
+# seen, and a reservoir that is nearly linear in them interpolates between those far better.
+_PARAMETER_DAMPING = 10
 
 
 @dataclass(frozen=True)
@@ -24,14 +29,20 @@ class Dataset:
     """In each segment, the rows from `first_target` up to its entry in `fit_ends` are fitted."""
 
     series: Series
-    exog: Series | None
+    exog: Series | None  # with the parameters as its last columns
     first_target: int
     fit_ends: list[int]
     # A row of means and a row of standard deviations, for the series' columns and then exog's.
     scaling: Array
-    varying: Array  # which of the series' columns are not constant
+    extent: Array  # the lowest and the highest value of each of the series' columns
     names: Names
     inputs: int  # the length of u
+    parameters: int
+
+    @property
+    def varying(self) -> Array:
+        """Which of the series' columns are not constant."""
+        return self.extent[1] > self.extent[0]
 
     @property
     def fitted_rows(self) -> int:
@@ -55,18 +66,37 @@ def read_dataset(settings: Settings, data: object, exog: object) -> Dataset:
         require_aligned("exog", covariates, series)
         covariates = covariates.every(settings.upsample, keep_last=True)
     series = series.every(settings.upsample, keep_last=True)
-    inputs = len(settings.lags) * series.columns + (covariates.columns if covariates else 0)
+    inputs = settings.inputs(series.columns, covariates.columns if covariates else 0)
     rules.input_count("The number of inputs (columns times lags, plus exog)", inputs)
 
     first_target = settings.N_wash + max(settings.lags)
     fit_ends = _fit_ends(settings, series.lengths)
     _report_short_segments(settings, fit_ends, first_target)
     used = [end if end > first_target else 0 for end in fit_ends]
-    scaling, varying = _measure(series, used)
-    _report_coarse_results(settings, scaling[:, varying])
+    scaling, extent = _measure(series, used)
+    _report_coarse_results(settings, scaling[:, extent[1] > extent[0]])
+    if parameters := len(settings.input_parameters or ()):
+        covariates = _with_parameters(covariates, np.array(settings.input_parameters).T, series)
     if covariates:
         scaling = np.hstack([scaling, _measure(covariates, used)[0]])
-    return Dataset(series, covariates, first_target, fit_ends, scaling, varying, names, inputs)
+    if parameters:
+        scaling[1, -parameters:] *= _PARAMETER_DAMPING
+    return Dataset(
+        series, covariates, first_target, fit_ends, scaling, extent, names, inputs, parameters
+    )
+
+
+def _with_parameters(exog: Series | None, parameters: Array, series: Series) -> Series:
+    if len(parameters) != len(series):
+        raise ValueError(
+            f"input_parameters has shape {parameters.T.shape}, but data holds {len(series)} "
+            f"series. Give (N_param, {len(series)}), with a column for each."
+        )
+    joined = [
+        with_parameters(exog.stack([at]) if exog else None, parameters[[at]], rows)
+        for at, rows in enumerate(series.lengths)
+    ]
+    return Series([table[0] for table in joined if table is not None], series.shape)
 
 
 def _refuse_transposed(series: Series, settings: Settings) -> None:
@@ -121,7 +151,7 @@ def _report_coarse_results(settings: Settings, scaling: Array) -> None:
 
 
 def _measure(series: Series, ends: list[int]) -> tuple[Array, Array]:
-    """The scaling of the rows before each end, and which columns vary."""
+    """The scaling of the rows before each end, and their extent."""
     parts = [rows[:end].T for rows, end in zip(series.segments, ends, strict=True)]
     # Column by column in memory: NumPy reduces along the other axis ten times slower.
     table = np.concatenate(parts, axis=1, out=np.empty((series.columns, sum(ends))))
@@ -136,4 +166,5 @@ def _measure(series: Series, ends: list[int]) -> tuple[Array, Array]:
     mean = table.mean(axis=1)
     table -= mean[:, None]
     deviation = np.sqrt(np.square(table, out=table).mean(axis=1))
-    return np.array([low + span * mean * varying, span * np.where(varying, deviation, 1)]), varying
+    scaling = np.array([low + span * mean * varying, span * np.where(varying, deviation, 1)])
+    return scaling, np.array([low, np.where(varying, high, low)])

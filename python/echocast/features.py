@@ -9,7 +9,7 @@ from echocast.calibration import Calibration
 from echocast.checks import Array
 from echocast.dataset import Dataset
 from echocast.model import Hyperparameters, Weights
-from echocast.seeds import Stream
+from echocast.seeds import Purpose
 
 
 class Features:
@@ -68,15 +68,15 @@ class Features:
     def _drive(self, member: int, rows: Array, start: int, stop: int, **keywords: Any) -> None:
         """Take the steps that predict rows[start:stop]."""
         exog = self._data.exog.segments[member][None, start:stop] if self._data.exog else None
-        state, lags = self.states[member : member + 1], self._weights.lags
-        self.kernel.run(state, stop - start, rows[None], start, lags, exog, **keywords)
+        state = self.states[member : member + 1]
+        self.kernel.run(state, stop - start, rows[None], start, exog, **keywords)
 
     def _as_read(self) -> Iterator[Array]:
         """Each segment as the reservoir reads it."""
         data = self._data
         if not self._noise:
             return iter(data.series.segments)
-        rng = Stream.NOISE.generator(self._seed)
+        rng = Purpose.NOISE.generator(self._seed)
         deviation = self._noise * data.scaling[1, : data.series.columns] * data.varying
         return (rows + deviation * rng.standard_normal(rows.shape) for rows in data.series.segments)
 

@@ -1,17 +1,16 @@
 """Runs a trained model: open loop on observed rows, closed loop on its own predictions."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from echocast import checks
 from echocast.checks import Array
-from echocast.model import Model, Position, Weights
-from echocast.series import Series, equally_long
-
-# In standard deviations of the training data. No forecast that far out means anything.
-DIVERGENCE_LIMIT = 1e6
+from echocast.model import DIVERGENCE_LIMIT, Model, Position, Weights
+from echocast.series import Series, equally_long, with_parameters
+from echocast.state import StreamState, marked
 
 
 class DivergenceError(FloatingPointError):
@@ -19,9 +18,9 @@ class DivergenceError(FloatingPointError):
 
     Attributes:
         member: The first member to diverge.
-        step: The row at which it did.
-        steps: That row for every member that diverged, by member.
-        partial: The result so far, with NaN from each member's bad row on.
+        step: The step of the call at which it did, counted from 0.
+        steps: That step for every member that diverged, by member.
+        partial: The result so far, with NaN from each member's bad step on.
     """
 
     def __init__(self, steps: dict[int, int], partial: Array | None = None) -> None:
@@ -48,87 +47,153 @@ def last_rows(series: Series, count: int) -> Array:
 
 
 def synchronise(
-    kernel: Any, weights: Weights, history: Series, exog: Series | None, threads: int
+    kernel: Any,
+    weights: Weights,
+    history: Series,
+    exog: Series | None,
+    threads: int,
+    parameters: Array | None = None,
 ) -> Position:
     """Drive the reservoir from rest through the history."""
     states = np.zeros((len(history), weights.units), weights.dtype)
     for members in equally_long(history):
         rows, reached = history.stack(members), states[members]
-        covariates = exog and exog.stack(members)[:, 1:]
-        kernel.run(reached, rows.shape[1] - 1, rows, 1, weights.lags, covariates, threads=threads)
+        steps = rows.shape[1] - 1
+        covariates = _covariates_from_row_1(exog, parameters, members, steps)
+        kernel.run(reached, steps, rows, 1, covariates, threads=threads)
         states[members] = reached
     return Position(states, last_rows(history, max(weights.lags)), history.shape)
 
 
 def run_closed(
     kernel: Any,
-    weights: Weights,
     states: Array,
-    rows: Array,
+    window: Array,
     steps: int,
-    exog: Array | None,
-    threads: int,
-) -> tuple[Array, list[int]]:
-    """Forecasts of what follows `rows`, NaN from where a member diverged, and that step or -1."""
-    predictions = np.empty((len(states), steps, weights.columns), weights.dtype)
-    diverged_at = kernel.run(
-        states.copy(),
+    every: int = 1,
+    since_kept: int = 0,
+    **keywords: Any,
+) -> tuple[Array, Array]:
+    """Moves `states` and `window` on. Gives the rows, NaN after a divergence, and the marks."""
+    members, _, columns = window.shape
+    rows = np.empty((members, (since_kept + steps) // every, columns), states.dtype)
+    marks = kernel.run(
+        states,
         steps,
-        series=rows,
-        start=rows.shape[1],
-        lags=weights.lags,
-        exog=exog,
-        predictions=predictions,
+        window=window,
+        predictions=rows,
+        every=every,
+        since_kept=since_kept,
+        limit=DIVERGENCE_LIMIT,
+        **keywords,
+    )
+    for member, step in marked(marks[0]).items():
+        rows[member, (since_kept + step) // every :] = np.nan
+    return rows, marks
+
+
+def advanced(
+    model: Model, state: StreamState, steps: int, exog: Array | None, threads: int, every: int = 1
+) -> tuple[Array, StreamState]:
+    """Every `every`-th of the next rows, and the state after them."""
+    state, noise, since_kept = state.copy(), None, int(state.counts[1]) % every
+    if state.noise_source:
+        source = np.random.PCG64(0)
+        source.state = state.noise_source  # type: ignore[assignment]
+        # Drawn with time first, so that it makes no difference where a run is cut.
+        shape = steps, state.members, model.weights.columns
+        noise = np.random.Generator(source).standard_normal(shape).swapaxes(0, 1)
+        noise *= state.noise * model.weights.disturbable
+        state = replace(state, noise_source=dict(source.state))
+    rows, marks = run_closed(
+        model.kernel,
+        state.reservoir,
+        state.window,
+        steps,
+        every,
+        since_kept,
+        exog=with_parameters(exog, state.parameters, steps),
+        noise=noise,
+        threads=threads,
+    )
+    rows[state.diverged_at >= 0] = np.nan
+    state.record(steps, (since_kept + steps) % every, marks)
+    return rows, state
+
+
+def after_observing(
+    model: Model, state: StreamState, rows: Array, exog: Array | None, threads: int
+) -> StreamState:
+    """The state after these rows, in which the model's prediction stands in for NaN."""
+    state, steps = state.copy(), rows.shape[1]
+    marks = model.kernel.run(
+        state.reservoir,
+        steps,
+        rows,
+        exog=with_parameters(exog, state.parameters, steps),
+        window=state.window,
+        bridges=bool(np.isnan(rows.sum())),
         limit=DIVERGENCE_LIMIT,
         threads=threads,
     )
-    for member, step in enumerate(diverged_at):
-        if step >= 0:
-            predictions[member, step:] = np.nan
-    return predictions, diverged_at
+    state.record(steps, 0, marks)
+    return state
 
 
-def closed_loop(
-    model: Model, position: Position, steps: int, exog: Array | None, threads: int
+def forecast(
+    model: Model, state: StreamState, steps: int, exog: Array | None, threads: int
 ) -> Array:
-    weights, members = model.weights, len(position.states)
-    checks.fits_in_memory(
-        f"A forecast of {members * steps:,} rows",
-        members * steps * weights.columns * position.states.itemsize,
-        "Ask for fewer steps or members at a time.",
-    )
-    predictions, diverged_at = run_closed(
-        model.kernel, weights, position.states, position.rows, steps, exog, threads
-    )
-    result = position.shape.restore(predictions)
-    _report_divergence(range(members), diverged_at, result)
+    require_room(model, state.members, steps * (3 if state.noise else 1))
+    rows, after = advanced(model, state, steps, exog, threads)
+    result = state.shape.restore(rows)
+    report_divergence(after, state.steps, result)
     return result
 
 
-def open_loop(model: Model, series: Series, exog: Series | None, threads: int) -> Any:
+def require_room(model: Model, members: int, rows: int) -> None:
+    checks.fits_in_memory(
+        f"A forecast of {members * rows:,} rows",
+        members * rows * model.weights.columns * np.dtype(model.weights.dtype).itemsize,
+        "Use stream.advance() with every= to keep fewer rows, or with out= to write to a memmap.",
+    )
+
+
+def report_divergence(state: StreamState, first_step: int, partial: Array | None = None) -> None:
+    if diverged := state.diverged:
+        steps = {member: max(step - first_step, 0) for member, step in diverged.items()}
+        error = DivergenceError(steps, partial)
+        if min(diverged.values()) < first_step:
+            error.add_note(
+                "It did so in an earlier call: see stream.diverged. Go on with stream[mask] of "
+                "the other members, or with a new stream."
+            )
+        raise error
+
+
+def open_loop(
+    model: Model, series: Series, exog: Series | None, parameters: Array, threads: int
+) -> Any:
     """Row t predicts row t + 1 of the series, for as long as its covariates are known."""
     weights = model.weights
 
     def run_together(members: list[int]) -> Array:
         rows = series.stack(members)
-        covariates = exog.stack(members)[:, 1:] if exog else None
-        steps = (rows if covariates is None else covariates).shape[1]
+        steps = len(exog.segments[members[0]]) - 1 if exog else rows.shape[1]
+        covariates = _covariates_from_row_1(exog, parameters, members, steps)
         predictions = np.empty((len(members), steps, weights.columns), weights.dtype)
         states = np.zeros((len(members), weights.units), weights.dtype)
-        diverged = model.kernel.run(
-            states, steps, rows, 1, weights.lags, covariates, predictions, threads=threads
-        )
-        _report_divergence(members, diverged)
+        marks = model.kernel.run(states, steps, rows, 1, covariates, predictions, threads=threads)
+        report_marks(marks, members)
         return predictions
 
     return series.collect(equally_long(series, exog), run_together)
 
 
 def one_step(model: Model, inputs: Array, states: Array, threads: int) -> tuple[Array, Array]:
-    """Members are columns. All of u is given, so it runs as covariates with no lags."""
+    """Members are columns. All of u is given, so it runs as covariates."""
     states, members = states.astype(model.weights.dtype), inputs.shape[1]
     predictions = np.empty((model.weights.columns, members), model.weights.dtype)
-    diverged = model.kernel.run(
+    marks = model.kernel.run(
         states.T,
         1,
         exog=inputs.T[:, None],
@@ -136,13 +201,19 @@ def one_step(model: Model, inputs: Array, states: Array, threads: int) -> tuple[
         limit=DIVERGENCE_LIMIT,
         threads=threads,
     )
-    _report_divergence(range(members), diverged)
+    report_marks(marks, range(members))
     return predictions, states
 
 
-def _report_divergence(
-    members: Iterable[int], diverged_at: list[int], partial: Array | None = None
-) -> None:
-    if max(diverged_at) >= 0:
-        steps = zip(members, diverged_at, strict=True)
-        raise DivergenceError({member: step for member, step in steps if step >= 0}, partial)
+def report_marks(marks: Array, members: Sequence[int]) -> None:
+    if diverged := marked(marks[0]):
+        raise DivergenceError({members[at]: step for at, step in diverged.items()})
+
+
+def _covariates_from_row_1(
+    exog: Series | None, parameters: Array | None, members: list[int], steps: int
+) -> Array | None:
+    covariates = exog.stack(members)[:, 1:] if exog else None
+    if parameters is None or not parameters.size:
+        return covariates
+    return with_parameters(covariates, parameters[members], steps)

@@ -1,7 +1,9 @@
 """A trained network: its weights, where its data ended, and the kernel that runs them."""
 
 import functools
-from dataclasses import dataclass
+import itertools
+import zlib
+from dataclasses import astuple, dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,10 +11,15 @@ import numpy as np
 from echocast import checks, rules
 from echocast.calibration import with_gains
 from echocast.checks import Array
-from echocast.compiled import Compiled, Dynamics, compile_network, factored
+from echocast.compiled import Compiled, Dynamics, Wiring, compile_network, factored
 from echocast.rules import Count, Fraction, NonNegative, Positive, Real
 from echocast.series import Names, Shape
 from echocast.weights.matrices import Matrix, scaled
+
+# In standard deviations of the training data. No forecast that far out means anything.
+DIVERGENCE_LIMIT = 1e6
+# As a share of the training data's range, which a long run of the true system passes a little too.
+_RANGE_MARGIN = 0.25
 
 
 @dataclass(frozen=True)
@@ -58,8 +65,11 @@ class Weights:
     W: Matrix
     Win: Array  # (units, inputs + 1); the last column takes bias_in
     lags: tuple[int, ...]
-    columns: int
-    scaling: Array  # rows of shifts and of scales, for the series' columns and then exog's
+    observed: tuple[int, ...]  # the columns that the reservoir reads
+    # A row of shifts and a row of scales: for the series' columns, exog's and the parameters.
+    scaling: Array
+    extent: Array  # the lowest and the highest value of each of the series' columns
+    parameters: int
     readout_input: bool
     dtype: str
     sparse: bool | None
@@ -74,8 +84,25 @@ class Weights:
         return self.Win.shape[1] - 1
 
     @property
+    def columns(self) -> int:
+        return self.extent.shape[1]
+
+    @property
     def exog_columns(self) -> int:
-        return self.scaling.shape[1] - self.columns
+        return self.scaling.shape[1] - self.columns - self.parameters
+
+    @functools.cached_property
+    def reads_all(self) -> bool:
+        return self.observed == tuple(range(self.columns))
+
+    @property
+    def varying(self) -> Array:
+        return self.extent[1] > self.extent[0]
+
+    @property
+    def disturbable(self) -> Array:
+        """The columns that take an ensemble's noise: those that vary and are fed back."""
+        return self.varying & np.isin(np.arange(self.columns), self.observed)
 
     @property
     def features(self) -> int:
@@ -87,7 +114,13 @@ class Weights:
 
     @property
     def input_scaling(self) -> Array:
-        return np.hstack([self.output_scaling] * len(self.lags) + [self.scaling[:, self.columns :]])
+        lagged = [self.scaling[:, list(self.observed)]] * len(self.lags)
+        return np.hstack([*lagged, self.scaling[:, self.columns :]])
+
+    def standardised(self, rows: Array) -> Array:
+        """Rows of the series exactly as the kernel reads them."""
+        shift, scale = self.output_scaling
+        return ((rows - shift) / scale).astype(self.dtype, order="C", copy=False)
 
     def dynamics(self, hyper: Hyperparameters) -> Dynamics:
         return Dynamics(
@@ -103,9 +136,10 @@ class Weights:
 
     def compile(self, hyper: Hyperparameters, gains: Array | None = None) -> Any:
         """The kernel without a readout."""
-        scalings = self.input_scaling, self.output_scaling
+        taps = np.array(list(itertools.product(self.lags, self.observed)), np.int64)
+        wiring = Wiring(self.input_scaling, self.output_scaling, taps)
         return compile_network(
-            with_gains(self.dynamics(hyper), gains), self.dtype, self.sparse, scalings
+            with_gains(self.dynamics(hyper), gains), self.dtype, self.sparse, wiring
         )
 
     def in_data_units(self, readout: Array) -> Array:
@@ -120,12 +154,24 @@ class Weights:
         readout = np.zeros((self.units + self.inputs + 1, self.columns))
         readout[: len(Wout) - 1] = Wout[:-1] / scale
         readout[-1] = (Wout[-1] - shift) / scale
-        return kernel.with_readout(readout)
+        return kernel.with_readout(readout, self._usual_range)
+
+    @functools.cached_property
+    def _usual_range(self) -> Array:
+        shift, scale = self.output_scaling
+        low, high = (self.extent - shift) / scale
+        margin = _RANGE_MARGIN * np.where(self.varying, high - low, 1)
+        return np.clip([low - margin, high + margin], -DIVERGENCE_LIMIT, DIVERGENCE_LIMIT)
+
+
+def assumed_extent(scaling: Array) -> Array:
+    """For a model that came without the range of its data: 4 scales either side of the shift."""
+    return scaling[0] + np.outer([-4, 4], scaling[1])
 
 
 @dataclass(frozen=True, eq=False)
 class Position:
-    """All that a run needs to go on: the next step predicts the row after `rows`."""
+    """Where some data ended: the next step predicts the row after `rows`."""
 
     states: Array  # (members, units)
     rows: Array  # (members, longest lag, columns), in the caller's units
@@ -143,6 +189,20 @@ class Model(Compiled):
     gains: Array | None = None  # from calibration
     names: Names = Names()  # noqa: RUF009 (it is a tuple)
     search: SearchRecord | None = None
+
+    @functools.cached_property
+    def fingerprint(self) -> int:
+        """Tells a state of this model from one of the same shape that another has driven."""
+        parts = self.weights.Win, self.weights.scaling, astuple(self.hyper), self.weights.lags
+        return zlib.crc32(np.concatenate([np.ravel(part) for part in parts], dtype="<f8").data)
+
+    @property
+    def in_float64(self) -> "Model":
+        return self if self.weights.dtype == "float64" else self._widened
+
+    @functools.cached_property
+    def _widened(self) -> "Model":
+        return replace(self, weights=replace(self.weights, dtype="float64"))
 
     def _compile(self) -> Any:
         return self.weights.add_readout(self.weights.compile(self.hyper, self.gains), self.Wout)

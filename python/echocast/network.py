@@ -6,14 +6,20 @@ import pickle
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from echocast import archive, checks, foreign, loops, plots, queries, saved_specs, storage, summary
 from echocast.checks import Array
 from echocast.dataset import read_dataset
-from echocast.model import Hyperparameters, Model
+from echocast.dynamics import linearisation
+from echocast.model import DIVERGENCE_LIMIT, Hyperparameters, Model
 from echocast.settings import KEYWORDS, Settings
+from echocast.state import StreamState
+from echocast.stream import Stream
+from echocast.stream_storage import checked_state
 from echocast.tuning import search
+from echocast.tuning.figure import draw_training
 from echocast.tuning.space import PLAIN_DEFAULTS
 from echocast.tuning.splits import Strategy, check_strategy
 from echocast.weights.matrices import read_only
@@ -33,9 +39,9 @@ class EchoStateNetwork:
         r[n+1] = (1 − α) r[n] + α tanh(σ_in Win [u[n]; b_in] + ρ W r[n])
         ŷ[n+1] = Woutᵀ [r[n+1]; u[n]; 1]
 
-    u[n] is the standardised series at each of `lags`, then the `exog` row of the time predicted.
-    Series are time-major, and results come back in the caller's units and rank. Only `train`
-    changes the network, and it does so in one move at its end, so threads can share it.
+    u[n] is the standardised series at each of `lags`, then the `exog` row of the time predicted,
+    then any parameters. Series are time-major, and results come back in the caller's units and
+    rank. Only `train` changes the network, in one move at its end, so threads can share it.
 
     Args:
         y: An optional sample, (N_dim, any), that only fixes the number of columns.
@@ -56,6 +62,9 @@ class EchoStateNetwork:
         noise: Noise on the training inputs, as a share of each column's std. If unset it is 0,
             unless the default search finds that models blow up without it.
         lags ([1]): How many steps back each input row lies.
+        observed_idx: The columns that the network reads. It still predicts all of them.
+        input_parameters: (N_param, L) values that tell the L training segments apart. They are
+            also the default of every later call, and can be assigned after training.
         readout_input (True): Whether the readout sees u.
         upsample (1): The network steps over every upsample-th row.
         t_train, t_val, t_test: The readout fits the first t_train + t_val time units; without
@@ -114,11 +123,16 @@ class EchoStateNetwork:
                 sep="\n",
             )
         if plot_training:
-            plots.plot_training(settings, dataset, model)
+            draw_training(settings, dataset, model)
         return self
 
     def forecast(
-        self, n_steps: int, history: Any = None, exog: Any = None, history_exog: Any = None
+        self,
+        n_steps: int,
+        history: Any = None,
+        exog: Any = None,
+        history_exog: Any = None,
+        input_parameters: ArrayLike | None = None,
     ) -> Array:
         """Run in closed loop. Row 0 is the sample after the last row of the history.
 
@@ -128,25 +142,48 @@ class EchoStateNetwork:
                 The default is the training data.
             exog: Covariates of the rows to forecast, if the network was trained with some.
             history_exog: Covariates of the rows of `history`.
+            input_parameters: (N_param, members), or one column for all. Several columns with
+                one history give a member for each.
 
         Raises:
             DivergenceError: If the loop blows up.
         """
         model, settings = self._trained(), self._settings
         steps = checks.integer("n_steps", n_steps)
-        position = queries.start_of_forecast(model, settings, history, history_exog)
-        future = queries.future_exog(model, exog, len(position.states), steps, settings.upsample)
-        return loops.closed_loop(model, position, steps, future, settings.threads)
+        state = queries.start(model, settings, history, history_exog, input_parameters)
+        future = queries.future_exog(model, exog, state.members, steps, settings.upsample)
+        return loops.forecast(model, state, steps, future, settings.threads)
 
-    def predict(self, data: Any, exog: Any = None) -> Any:
+    def stream(
+        self,
+        history: Any = None,
+        history_exog: Any = None,
+        input_parameters: ArrayLike | None = None,
+        state: StreamState | None = None,
+    ) -> Stream:
+        """A state of its own, to observe, forecast and advance. It starts as `forecast` does.
+
+        With `state`, the `state` of an earlier stream of this model, it resumes from there.
+        """
+        model, settings = self._trained(), self._settings
+        start = history, history_exog, input_parameters
+        if state is None:
+            return Stream(settings, model, queries.start(model, settings, *start))
+        if any(argument is not None for argument in start):
+            raise ValueError("state already says where the stream stands. Give it on its own.")
+        return Stream(settings, model, checked_state(model, state))
+
+    def predict(
+        self, data: Any, exog: Any = None, input_parameters: ArrayLike | None = None
+    ) -> Any:
         """Run in open loop from rest: row t is the prediction of data[t + 1].
 
         The last row needs the covariates of the time after `data`. It is left out unless `exog`
         has that one row more.
         """
         model, settings = self._trained(), self._settings
-        series, covariates = queries.observed(model, settings, data, exog)
-        return loops.open_loop(model, series, covariates, settings.threads)
+        inputs = queries.observed(model, settings, data, exog, input_parameters)
+        return loops.open_loop(model, *inputs, settings.threads)
 
     def step(self, u: ArrayLike, r: ArrayLike) -> tuple[Array, Array]:
         """One step for members in columns.
@@ -156,18 +193,60 @@ class EchoStateNetwork:
         """
         model = self._model or self._trained()
         # The kernel does the checks that let the usual call, with ready arrays, stay short.
-        result: tuple[Array, Array] | None = model.kernel.step(u, r, loops.DIVERGENCE_LIMIT)
+        result: tuple[Array, Array] | None = model.kernel.step(u, r, DIVERGENCE_LIMIT)
         return result or loops.one_step(
             model, *queries.step_columns(model, u, r), self._settings.threads
         )
 
-    def outputs_to_inputs(self, outputs: ArrayLike, exog: ArrayLike | None = None) -> Array:
+    def outputs_to_inputs(
+        self,
+        outputs: ArrayLike,
+        exog: ArrayLike | None = None,
+        input_parameters: ArrayLike | None = None,
+    ) -> Array:
         """The next `u` of `step`, from a prediction (N_dim, M).
 
         With lags, give the latest rows as (at least the longest lag, N_dim, M), oldest first.
         With covariates, `exog` is their (columns, M) values at the time to be predicted.
         """
-        return queries.next_inputs(self._trained(), outputs, exog)
+        given = self._settings.input_parameters if input_parameters is None else input_parameters
+        return queries.next_inputs(self._trained(), outputs, exog, given)
+
+    def jacobian(self, u: ArrayLike, r: ArrayLike, with_state: bool = False) -> Array:
+        """The derivative of `step`'s prediction by u: (N_dim, N_dim_in), in the data's units.
+
+        Several members add a last axis. `with_state=True` gives the derivative of the whole step,
+        [prediction; next r] by [u; r].
+        """
+        model, with_state = self._trained(), checks.flag("with_state", with_state)
+        columns = queries.step_columns(model, u, r)
+        matrices = linearisation.jacobian(model, *columns, with_state, self._settings.threads)
+        return matrices[0] if len(matrices) == 1 else np.moveaxis(matrices, 0, -1)
+
+    def lyapunov_exponents(
+        self,
+        k: int = 1,
+        n_steps: int = 100_000,
+        history: Any = None,
+        exog: Any = None,
+        history_exog: Any = None,
+        input_parameters: ArrayLike | None = None,
+    ) -> Array:
+        """The `k` largest Lyapunov exponents of the closed loop, per unit of time (see `dt`).
+
+        It runs what `forecast(n_steps, ...)` would, and gives (k,), or (members, k) for a batch.
+        The first tenth of the steps, or 5,000 at most, only let the tangent vectors settle.
+        """
+        model, settings = self._trained(), self._settings
+        size = model.weights.units + max(settings.lags) * len(model.weights.observed)
+        count = checks.integer(f"For a closed loop of {size:,} variables, k", k, 1, size)
+        steps = checks.integer("n_steps", n_steps, 2, 10**18)
+        state = queries.start(model, settings, history, history_exog, input_parameters)
+        future = queries.future_exog(model, exog, state.members, steps, settings.upsample)
+        rates = linearisation.lyapunov_exponents(
+            model, state, count, steps, future, settings.threads
+        )
+        return (rates if state.shape.batched else rates[0]) / (settings.dt * settings.upsample)
 
     def training_summary(self) -> str:
         """One line on the last training."""
@@ -221,8 +300,21 @@ class EchoStateNetwork:
     def N_dim_in(self) -> int:
         """The length of u."""
         if self._model is None and self.N_dim:
-            return self.N_dim * len(self._settings.lags)
+            return self._settings.inputs(self.N_dim, 0)
         return self._trained().weights.inputs
+
+    @property
+    def input_parameters(self) -> Array | None:
+        """(N_param, L): for training, and the default of later calls. It can be assigned."""
+        table = self._settings.input_parameters
+        return None if table is None else read_only(np.array(table), "float64")
+
+    @input_parameters.setter
+    def input_parameters(self, value: ArrayLike | None) -> None:
+        if self._model:
+            value = queries.parameters_for(self._model, value, 1, may_branch=True).T
+        given = value if value is not None and np.size(value) else None
+        self._settings = self._settings.changed(input_parameters=given)
 
     @property
     def W(self) -> Any:
@@ -267,7 +359,7 @@ class EchoStateNetwork:
         return read_only(self._trained().weights.input_scaling[1], "float64")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name.startswith("_") or name == "Wout":
+        if name.startswith("_") or name in ("Wout", "input_parameters"):
             object.__setattr__(self, name, value)
         elif name not in KEYWORDS:
             assignable = [*KEYWORDS, "Wout"]
@@ -334,6 +426,8 @@ def _setting(name: str) -> property:
         if network._model and network._model.search and name == "seed":
             return network._model.search.seed
         given = getattr(network._settings, "recurrent_initializer" if name == "topology" else name)
+        if given is None and name == "observed_idx" and network.N_dim:
+            return tuple(range(network.N_dim))
         if given is None:
             return PLAIN_DEFAULTS.get(name)
         return given
@@ -341,10 +435,5 @@ def _setting(name: str) -> property:
     return property(value)
 
 
-for _name in set(KEYWORDS) - {"N_dim"}:
+for _name in set(KEYWORDS) - {"N_dim", "input_parameters"}:
     setattr(EchoStateNetwork, _name, _setting(_name))
-
-
-def load(path: str | os.PathLike[str]) -> EchoStateNetwork:
-    """Read a file that `save` wrote. Nothing in it is executed."""
-    return EchoStateNetwork._assemble(*storage.read(path))

@@ -1,5 +1,7 @@
 """Checks what a trained network is asked against what it was trained on."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,9 +9,10 @@ import numpy as np
 from echocast import checks
 from echocast.checks import Array
 from echocast.loops import synchronise
-from echocast.model import Model, Position
-from echocast.series import Series, by_name, read_exog, read_series, require_aligned
-from echocast.settings import Settings
+from echocast.model import Model, Weights
+from echocast.series import LARGEST_VALUE, Series, by_name, read_exog, read_series, require_aligned
+from echocast.settings import Settings, parameter_table
+from echocast.state import StreamState
 
 
 def columns_of_sample(y: Any) -> int | None:
@@ -23,16 +26,26 @@ def columns_of_sample(y: Any) -> int | None:
     return shape[0] if len(shape) == 2 else None
 
 
-def start_of_forecast(model: Model, settings: Settings, history: Any, exog: Any) -> Position:
+def start(
+    model: Model, settings: Settings, history: Any, exog: Any, input_parameters: Any
+) -> StreamState:
+    """The state at the end of the history, or else of the training data."""
+    given = settings.input_parameters if input_parameters is None else input_parameters
     if history is None:
         if exog is not None:
             raise ValueError("history_exog was given without history. Give both, or neither.")
         if model.end is None:
             raise ValueError("This model came without its training data. Pass history=.")
-        return model.end
-    series = read_series(
-        "history", by_name(history, model.names.series), model.weights.columns, settings.dtype
-    )
+        members = len(model.end.states)
+        parameters = parameters_for(model, given, members, may_branch=True)
+        state = StreamState.at(model, model.end, parameters)
+        if len(parameters) == members:
+            return state
+        return replace(state.select(np.zeros(len(parameters), int)), parameters=parameters)
+    series = _series(model, "history", history)
+    parameters = parameters_for(model, given, len(series), may_branch=True)
+    if len(parameters) > len(series):
+        series = series.repeated(len(parameters))
     covariates = _covariates(model, "history_exog", exog, len(series))
     if covariates:
         require_aligned("history_exog", covariates, series)
@@ -43,8 +56,118 @@ def start_of_forecast(model: Model, settings: Settings, history: Any, exog: Any)
             f"history has {min(series.lengths)} rows, but a lag of {max(settings.lags)} needs "
             f"{needed}. Give at least that many, and N_wash={settings.N_wash} more to settle on."
         )
+    require_room_for_members(model, len(series))
     series = series.every(settings.upsample, keep_last=True)
-    return synchronise(model.kernel, model.weights, series, covariates, settings.threads)
+    position = synchronise(
+        model.kernel, model.weights, series, covariates, settings.threads, parameters
+    )
+    return StreamState.at(model, position, parameters)
+
+
+def require_room_for_members(model: Model, members: int) -> None:
+    weights = model.weights
+    values = weights.units + max(weights.lags) * weights.columns + 4
+    checks.fits_in_memory(
+        f"The state of {members:,} members", 32 * members * values, "Run fewer at a time."
+    )
+
+
+def parameters_for(model: Model, value: Any, members: int, may_branch: bool = False) -> Array:
+    """(members, N_param). One member may branch into one for each column of parameters."""
+    name, count = "input_parameters", model.weights.parameters
+    if not count:
+        if value is not None:
+            raise ValueError(f"{name} was given, but this network was trained without any.")
+        return np.empty((members, 0))
+    if value is None:
+        raise ValueError(f"This network was trained with {count} parameter(s). Pass {name}=.")
+    table = np.array(parameter_table(name, value))
+    if np.ndim(value) == 1 and count > 1:
+        table = table.T
+    if may_branch and members == 1:
+        members = table.shape[1]
+        require_room_for_members(model, members)
+    if table.shape not in [(count, 1), (count, members)]:
+        raise ValueError(
+            f"{name} has shape {np.shape(value)}, but there are {members} series. Pass {name}= "
+            f"as ({count}, {members}), with a column for each, or as ({count}, 1) for all."
+        )
+    return np.broadcast_to(table, (count, members)).T.copy()
+
+
+def measurements(
+    model: Model, settings: Settings, state: StreamState, rows: Any, exog: Any
+) -> tuple[Array, Array | None]:
+    """The rows and covariates of `Stream.observe`, each as (members, steps, columns)."""
+    weights, stride = model.weights, settings.upsample
+    widths = weights.columns, len(weights.observed)
+    table = _new_rows("rows", by_name(rows, model.names.series, weights.observed), widths, state)
+    if widths[1] < widths[0]:
+        table = _all_columns(weights, table)
+    checks.finite("rows", state.shape.restore(table), LARGEST_VALUE[weights.dtype], allow_nan=True)
+    if (steps := table.shape[1]) % stride:
+        raise ValueError(
+            f"rows has {steps} rows, but with upsample={stride} one step takes {stride}. "
+            f"Give a multiple of {stride}."
+        )
+    used = slice(stride - 1, None, stride)
+    if not _expects_exog(model, "exog", exog):
+        return table[:, used], None
+    known = checks.finite("exog", checks.real_array("exog", by_name(exog, model.names.exog)))
+    wanted = state.members, steps, weights.exog_columns
+    # Axes of length 1 may be left out, and one table may serve all members.
+    if _without_ones(known.shape) not in [_without_ones(wanted), _without_ones(wanted[1:])]:
+        raise ValueError(
+            f"exog has shape {known.shape}, but {wanted[not state.shape.batched :]} is needed. "
+            "Give one row of covariates for each row observed."
+        )
+    if known.size < np.prod(wanted):
+        return table[:, used], np.broadcast_to(known.reshape(wanted[1:]), wanted)[:, used]
+    return table[:, used], known.reshape(wanted)[:, used]
+
+
+def _without_ones(shape: tuple[int, ...]) -> list[int]:
+    return [length for length in shape if length != 1]
+
+
+def _new_rows(name: str, value: Any, widths: tuple[int, int], state: StreamState) -> Array:
+    array, batched = checks.real_array(name, value), state.shape.batched
+    table = array if batched else array[None]
+    if table.ndim == 1:
+        table = table[:, None, None]
+    elif table.ndim == 2:  # one row, unless the series has only one column
+        table = table[..., None] if widths[0] == 1 else table[:, None]
+    if table.ndim != 3 or len(table) != state.members or table.shape[2] not in widths:
+        lead, width = f"{state.members}, " * batched, widths[0]
+        raise ValueError(
+            f"{name} has shape {array.shape}. This stream takes one row as ({lead}{width}"
+            f"{',' * (not batched)}), or several as ({lead}time, {width})."
+        )
+    return table
+
+
+def _series(model: Model, name: str, value: Any) -> Series:
+    """With a partial `observed_idx`, the other columns may be left out or hold anything."""
+    weights = model.weights
+    value, read = by_name(value, model.names.series, weights.observed), len(weights.observed)
+    if read == weights.columns:
+        return read_series(name, value, weights.columns, weights.dtype)
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    is_full = np.ndim(first) > (first is value) and np.shape(first)[-1] == weights.columns
+    series = read_series(name, value, weights.columns if is_full else read, None)
+    series = series.mapped(partial(_all_columns, weights))
+    for at, rows in enumerate(series.segments):
+        label = f"{name}[{at}]" if series.shape.batched else name
+        checks.finite(label, rows, LARGEST_VALUE[weights.dtype])
+    return replace(series, shape=replace(series.shape, flat=False))
+
+
+def _all_columns(weights: Weights, rows: Array) -> Array:
+    """The observed columns in their places. The rest, which nothing reads, get their means."""
+    observed = list(weights.observed)
+    full = np.tile(weights.output_scaling[0], (*rows.shape[:-1], 1))
+    full[..., observed] = rows[..., observed] if rows.shape[-1] == weights.columns else rows
+    return full
 
 
 def future_exog(model: Model, exog: Any, members: int, steps: int, stride: int) -> Array | None:
@@ -64,16 +187,16 @@ def future_exog(model: Model, exog: Any, members: int, steps: int, stride: int) 
 
 
 def observed(
-    model: Model, settings: Settings, data: Any, exog: Any
-) -> tuple[Series, Series | None]:
-    series = read_series(
-        "data", by_name(data, model.names.series), model.weights.columns, settings.dtype
-    )
+    model: Model, settings: Settings, data: Any, exog: Any, input_parameters: Any
+) -> tuple[Series, Series | None, Array]:
+    series = _series(model, "data", data)
+    given = settings.input_parameters if input_parameters is None else input_parameters
+    parameters = parameters_for(model, given, len(series))
     covariates = _covariates(model, "exog", exog, len(series))
     if covariates:
         require_aligned("exog", covariates, series, spare_rows=settings.upsample)
         covariates = covariates.every(settings.upsample, keep_last=False)
-    return series.every(settings.upsample, keep_last=False), covariates
+    return series.every(settings.upsample, keep_last=False), covariates, parameters
 
 
 def step_columns(model: Model, u: Any, r: Any) -> tuple[Array, Array]:
@@ -82,20 +205,24 @@ def step_columns(model: Model, u: Any, r: Any) -> tuple[Array, Array]:
     return inputs, _columns("r", r, weights.units, inputs.shape[1], weights.dtype)
 
 
-def next_inputs(model: Model, outputs: Any, exog: Any) -> Array:
+def next_inputs(model: Model, outputs: Any, exog: Any, input_parameters: Any) -> Array:
     weights, rows = model.weights, checks.real_array("outputs", outputs)
+    read = slice(None) if weights.reads_all else list(weights.observed)
     if rows.ndim < 3 and weights.lags == (1,):
-        lagged = _as_columns("outputs", rows, weights.columns)
+        parts = [_as_columns("outputs", rows, weights.columns)[read]]
     elif rows.ndim == 3 and len(rows) >= max(weights.lags) and rows.shape[1] == weights.columns:
-        lagged = np.concatenate([rows[-lag] for lag in weights.lags])
+        parts = [rows[-lag, read] for lag in weights.lags]
     else:
         raise ValueError(
             f"outputs has shape {rows.shape}, but lags={list(weights.lags)} needs the latest rows "
             f"as ({max(weights.lags)} or more, {weights.columns}, members), oldest first."
         )
-    if not _expects_exog(model, "exog", exog):
-        return lagged
-    return np.vstack([lagged, _columns("exog", exog, weights.exog_columns, lagged.shape[1])])
+    members = parts[0].shape[1]
+    if _expects_exog(model, "exog", exog):
+        parts.append(_columns("exog", exog, weights.exog_columns, members))
+    if weights.parameters or input_parameters is not None:
+        parts.append(parameters_for(model, input_parameters, members).T)
+    return np.concatenate(parts)
 
 
 def _as_columns(name: str, array: Array, rows: int, members: int | None = None) -> Array:

@@ -10,7 +10,7 @@ from echocast import checks, extension, rules
 from echocast.calibration import Calibration, with_gains
 from echocast.checks import Array
 from echocast.compiled import Compiled, Dynamics, compile_network, factored, stored_for_speed
-from echocast.seeds import Stream
+from echocast.seeds import Purpose
 from echocast.series import equally_long, read_series
 from echocast.weights.initializers import Radius, feedback_from, recurrent_from
 from echocast.weights.matrices import read_only
@@ -63,8 +63,8 @@ class Reservoir(Compiled):
         recurrent = recurrent_from(recurrent_initializer, topology)
         feedback = feedback_from(feedback_initializer)
 
-        Win = feedback.build(n, inputs, Stream.FEEDBACK.seed(seed), self._dtype)
-        W = recurrent.build(n, spectral_radius, Stream.RECURRENT.seed(seed), self._dtype)
+        Win = feedback.build(n, inputs, Purpose.FEEDBACK.seed(seed), self._dtype)
+        W = recurrent.build(n, spectral_radius, Purpose.RECURRENT.seed(seed), self._dtype)
         bias = bias_scaling * draw_bias(n, seed)
         self._drawn = self._applied = Dynamics(
             stored_for_speed(W, self._sparse), Win, bias, leak_rate
@@ -175,4 +175,4 @@ class Reservoir(Compiled):
 
 
 def draw_bias(n: int, seed: int | None) -> Array:
-    return Stream.BIAS.generator(seed).uniform(-1, 1, n)
+    return Purpose.BIAS.generator(seed).uniform(-1, 1, n)

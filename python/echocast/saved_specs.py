@@ -8,7 +8,7 @@ from echocast import checks
 from echocast.archive import put_matrix, take, take_matrix
 from echocast.checks import Array
 from echocast.model import Model
-from echocast.seeds import Stream
+from echocast.seeds import Purpose
 from echocast.settings import Settings
 from echocast.weights.initializers import (
     FeedbackInitializer,
@@ -31,7 +31,7 @@ def describe(plain: dict[str, Any], settings: Settings, model: Model | None) -> 
     elif model:
         described["rescale"] = model.weights.takes_rho
     else:
-        seed = Stream.RECURRENT.seed(settings.seed)
+        seed = Purpose.RECURRENT.seed(settings.seed)
         W, described["rescale"] = recurrent.build_scaled(settings.N_units, 1, seed, settings.dtype)
         arrays |= put_matrix("W", W)
 

@@ -5,12 +5,13 @@ import enum
 import numpy as np
 
 
-class Stream(enum.IntEnum):
+class Purpose(enum.IntEnum):
     RECURRENT = 0
     FEEDBACK = 1
     BIAS = 2
     NOISE = 3
     SEARCH = 4
+    ENSEMBLE = 5
 
     def seed(self, parent: int | None) -> int:
         """32 bits, which every library's `seed=` accepts. A parent of None gives fresh entropy."""

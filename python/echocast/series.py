@@ -12,7 +12,7 @@ from echocast.checks import Array
 from echocast.rules import Flag
 
 # Leaves room to rescale, and for a forecast to stray, without overflow.
-_LARGEST_VALUE = {"float64": 1e200, "float32": 1e24}
+LARGEST_VALUE = {"float64": 1e200, "float32": 1e24}
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,17 @@ def column_names(value: Any) -> tuple[str, ...]:
     return names if are_labels else ()
 
 
-def by_name(value: Any, names: tuple[str, ...]) -> Any:
-    """A table that has all the named columns is read by name; anything else by position."""
-    if not names:
+def by_name(value: Any, names: tuple[str, ...], needed: tuple[int, ...] = ()) -> Any:
+    """A table or row that has the names, or the needed ones, is read by name, not by position."""
+    if not names or isinstance(value, np.ndarray):
         return value
     if isinstance(value, list | tuple):
-        return [by_name(item, names) for item in value]
-    return value[list(names)] if set(names) <= set(getattr(value, "columns", ())) else value
+        return [by_name(item, names, needed) for item in value]
+    labels = getattr(value, "columns", value.index if hasattr(value, "iloc") else ())
+    for wanted in list(names), [names[at] for at in needed]:
+        if wanted and all(name in labels for name in wanted):
+            return value[wanted]
+    return value
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,18 @@ class Series:
         if isinstance(self.segments, np.ndarray):
             return [self.segments.shape[1]] * len(self)
         return [len(segment) for segment in self.segments]
+
+    def mapped(self, change: Callable[[Array], Array]) -> "Series":
+        """With the columns changed by a function that leaves the other axes alone."""
+        if isinstance(self.segments, np.ndarray):
+            return replace(self, segments=change(self.segments))
+        return replace(self, segments=[change(rows) for rows in self.segments])
+
+    def repeated(self, count: int) -> "Series":
+        """A single series as a batch of that many."""
+        only = self.stack([0])
+        batch = np.broadcast_to(only, (count, *only.shape[1:]))
+        return Series(batch, replace(self.shape, batched=True))
 
     def every(self, stride: int, *, keep_last: bool) -> "Series":
         """Every stride-th row, counted from the last row or from the first."""
@@ -110,6 +126,14 @@ class Series:
         return [by_member[at][:, 0] if shape.flat else by_member[at] for at in range(len(self))]
 
 
+def with_parameters(exog: Array | None, parameters: Array, rows: int) -> Array | None:
+    """To the kernel, (members, count) parameters are covariates that never change."""
+    if not parameters.size:
+        return exog
+    held = np.broadcast_to(parameters[:, None], (len(parameters), rows, parameters.shape[1]))
+    return held if exog is None else np.concatenate([exog, held], axis=2)
+
+
 def equally_long(*series: Series | None) -> Iterator[list[int]]:
     """Group the segments that can run side by side."""
     groups: dict[tuple[int, ...], list[int]] = {}
@@ -119,9 +143,14 @@ def equally_long(*series: Series | None) -> Iterator[list[int]]:
     return iter(groups.values())
 
 
-def read_series(name: str, value: object, columns: int | None, dtype: str = "float64") -> Series:
-    """Accept (T,), (T, D), (L, T, D) or a list of segments, with D = `columns` if that is known."""
-    read = partial(_read_array, columns=columns, limit=_LARGEST_VALUE[dtype])
+def read_series(
+    name: str, value: object, columns: int | None, dtype: str | None = "float64"
+) -> Series:
+    """Accept (T,), (T, D), (L, T, D) or a list of segments, with D = `columns` if that is known.
+
+    The values must suit `dtype`. With None, checking them is left to the caller.
+    """
+    read = partial(_read_array, columns=columns, dtype=dtype)
     if isinstance(value, list | tuple) and _holds_segments(value, columns):
         parts = [read(f"{name}[{at}]", part, most_axes=2) for at, part in enumerate(value)]
         for at, part in enumerate(parts):
@@ -139,10 +168,8 @@ def read_exog(name: str, value: object, columns: int | None, members: int) -> Se
     """Covariates for `members` series; one table serves them all."""
     exog = read_series(name, value, columns)
     if not exog.shape.batched:
-        shared = exog.stack([0])
-        if members > 1:
-            exog = replace(exog, segments=np.broadcast_to(shared, (members, *shared.shape[1:])))
-    elif len(exog) != members:
+        return exog.repeated(members) if members > 1 else exog
+    if len(exog) != members:
         raise ValueError(
             f"{name} holds {len(exog)} series but there are {members}. "
             "Give one table for each series, or one (time, column) table for all, as from "
@@ -178,7 +205,7 @@ def _holds_segments(items: Sequence[Any], columns: int | None) -> bool:
 
 
 def _read_array(
-    name: str, value: object, columns: int | None, limit: float, most_axes: int
+    name: str, value: object, columns: int | None, dtype: str | None, most_axes: int
 ) -> Series:
     array = checks.real_array(name, value)
     if not 1 <= array.ndim <= most_axes or array.size == 0:
@@ -192,7 +219,8 @@ def _read_array(
         if array.shape == (columns,):
             remedy = f"If it is one row, pass {name}[None]."
         raise ValueError(f"{name} has shape {array.shape}, not (time, {columns}). {remedy}")
-    checks.finite(name, array, limit)
+    if dtype:
+        checks.finite(name, array, LARGEST_VALUE[dtype])
     return Series(segments, shape)
 
 

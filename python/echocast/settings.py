@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Annotated, Any, Self
 
+import numpy as np
+
 from echocast import checks, extension, rules
 from echocast.calibration import Calibration
 from echocast.rules import Count, Flag, Positive, Whole, optional
@@ -53,6 +55,15 @@ def _range(check: rules.Check) -> rules.Check:
 
 def _log10_sigma(name: str, value: Any) -> float:
     return checks.number(f"{name}, which is in log10,", value, -12, 6)
+
+
+def parameter_table(name: str, value: Any) -> tuple[tuple[float, ...], ...]:
+    table = np.atleast_2d(checks.real_array(name, value))
+    if table.ndim > 2 or not table.size:
+        raise ValueError(
+            f"{name} has shape {table.shape}. Give (N_param, L), with a column for each series."
+        )
+    return tuple(map(tuple, checks.finite(name, table, 1e100).tolist()))
 
 
 def _function(name: str, value: Any) -> Any:
@@ -116,6 +127,10 @@ class Settings:
     calibration: Annotated[Calibration | None, optional(Calibration.parse)] = None
     sparse: Annotated[bool | None, optional(checks.flag)] = None
     lags: Annotated[tuple[int, ...], _distinct(partial(rules.count, high=MAX_LAG))] = (1,)
+    observed_idx: Annotated[tuple[int, ...] | None, optional(_distinct(checks.integer))] = None
+    input_parameters: Annotated[tuple[tuple[float, ...], ...] | None, optional(parameter_table)] = (
+        None
+    )
     readout_input: Flag = True
 
     def changed(self, **keywords: Any) -> Self:
@@ -125,6 +140,19 @@ class Settings:
             specs = keywords.get("recurrent_initializer"), keywords.pop("topology")
             keywords["recurrent_initializer"] = recurrent_from(*specs)
         return replace(self, **rules.checked(Settings, keywords))
+
+    def observed(self, columns: int) -> tuple[int, ...]:
+        """The columns that the reservoir reads, out of that many."""
+        for column in self.observed_idx or ():
+            checks.integer(
+                f"With {columns} column(s), each of observed_idx", column, 0, columns - 1
+            )
+        return self.observed_idx or tuple(range(columns))
+
+    def inputs(self, columns: int, exog_columns: int) -> int:
+        """The length of u."""
+        lagged = len(self.lags) * len(self.observed(columns))
+        return lagged + exog_columns + len(self.input_parameters or ())
 
     def steps_in(self, duration: float) -> int:
         return round(min(duration / (self.dt * self.upsample), 1e18))

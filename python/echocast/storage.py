@@ -1,7 +1,6 @@
 """The saved form of a network: a JSON header and plain arrays. See docs/saving.md."""
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from typing import Any
@@ -19,27 +18,47 @@ from echocast.model import (
     Report,
     SearchRecord,
     Weights,
+    assumed_extent,
 )
 from echocast.series import Names, Shape
 from echocast.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+Header = dict[str, Any]
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Settings, Model | None]:
-    try:
-        return from_arrays(archive.read(path))
-    except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
-        if not isinstance(path, str | os.PathLike):
-            raise TypeError(f"path must be a file name, got {checks.show(path)}.") from None
-        reason = f"it has no field {error}" if isinstance(error, KeyError) else str(error)
+def packed(header: Header, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    text = json.dumps(header, allow_nan=False)
+    return {"format_version": np.array(FORMAT_VERSION), "header": np.array(text), **arrays}
+
+
+def header_of(arrays: Mapping[str, Array]) -> Header:
+    if (version := _version(arrays)) > FORMAT_VERSION:
         raise ValueError(
-            f"Cannot load {path} as an echocast model: {reason.rstrip('.')}. "
-            "If it is damaged or truncated, restore it from a copy."
-        ) from error
+            f"it has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade echocast"
+        )
+    return dict(json.loads(str(archive.entry(arrays, "header"))))
+
+
+def _version(arrays: Mapping[str, Array]) -> int:
+    return rules.count("format_version", archive.entry(arrays, "format_version")[()])
 
 
 def to_arrays(settings: Settings, model: Model | None) -> dict[str, Array]:
+    return packed(*describe_network(settings, model))
+
+
+def from_arrays(arrays: Mapping[str, Array]) -> tuple[Settings, Model | None]:
+    header = header_of(arrays)
+    if _version(arrays) == 1 and "hyperparameters" in header:
+        columns = take(arrays, "Wout", None, None).shape[1]
+        arrays = {**arrays, "extent": assumed_extent(take(arrays, "scaling", 2, None)[:, :columns])}
+    return read_network(header, arrays)
+
+
+def describe_network(settings: Settings, model: Model | None) -> tuple[Header, dict[str, Array]]:
     plain = {field.name: getattr(settings, field.name) for field in fields(settings)}
     plain["calibration"] = settings.calibration and settings.calibration.spec()
     plain["validation_metric"] = None  # it is code
@@ -52,7 +71,12 @@ def to_arrays(settings: Settings, model: Model | None) -> dict[str, Array]:
             "report": model.report and asdict(model.report),
         }
         arrays |= put_matrix("W", weights.W)
-        arrays |= {"Win": weights.Win, "Wout": model.Wout, "scaling": weights.scaling}
+        arrays |= {
+            "Win": weights.Win,
+            "Wout": model.Wout,
+            "scaling": weights.scaling,
+            "extent": weights.extent,
+        }
         header["takes_rho"] = weights.takes_rho
         header["names"] = model.names._asdict()
         header["search"] = model.search and asdict(model.search)
@@ -61,19 +85,10 @@ def to_arrays(settings: Settings, model: Model | None) -> dict[str, Array]:
         if end:
             header["end_shape"] = asdict(end.shape)
             arrays |= {"end_states": end.states, "end_rows": end.rows}
-    text = json.dumps(header, allow_nan=False)
-    return {"format_version": np.array(FORMAT_VERSION), "header": np.array(text), **arrays}
+    return header, arrays
 
 
-def from_arrays(arrays: Mapping[str, Array]) -> tuple[Settings, Model | None]:
-    version = rules.count("format_version", archive.entry(arrays, "format_version")[()])
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"it has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade echocast"
-        )
-    header = json.loads(str(archive.entry(arrays, "header")))
-    checks.choice("kind", header["kind"], ["EchoStateNetwork"])
+def read_network(header: Header, arrays: Mapping[str, Array]) -> tuple[Settings, Model | None]:
     plain = dict(header["settings"])
     recurrent, feedback = plain.pop("recurrent_initializer"), plain.pop("feedback_initializer")
     settings = Settings().changed(**plain)
@@ -91,14 +106,20 @@ def _read_model(arrays: Mapping[str, Array], header: Any, settings: Settings) ->
     columns = checks.integer("The number of columns", Wout.shape[1], 1, scaling.shape[1])
     if not (scaling[1] > 0).all():
         raise ValueError("scaling holds a scale that is not positive")
-    inputs = (len(settings.lags) - 1) * columns + scaling.shape[1]
+    parameters = len(settings.input_parameters or ())
+    exog_columns = checks.integer(
+        "The number of covariates", scaling.shape[1] - columns - parameters
+    )
+    inputs = settings.inputs(columns, exog_columns)
     W, Win = take_matrix(arrays, "W", (n, n)), take(arrays, "Win", n, inputs + 1)
     weights = Weights(
         W,
         Win,
         settings.lags,
-        columns,
+        settings.observed(columns),
         scaling,
+        take(arrays, "extent", 2, columns),
+        parameters,
         settings.readout_input,
         settings.dtype,
         settings.sparse,

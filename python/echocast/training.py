@@ -9,24 +9,26 @@ from echocast.loops import last_rows, synchronise
 from echocast.model import Hyperparameters, Model, Position, Report, Weights
 from echocast.readout import solver_for
 from echocast.reservoir import draw_bias
-from echocast.seeds import Stream
+from echocast.seeds import Purpose
 from echocast.settings import Settings
 
 
 def draw_weights(settings: Settings, data: Dataset, seed: int | None) -> Weights:
     n, columns, recurrent = settings.N_units, data.series.columns, settings.recurrent_initializer
     Win = settings.feedback_initializer.build(
-        n, data.inputs, Stream.FEEDBACK.seed(seed), settings.dtype
+        n, data.inputs, Purpose.FEEDBACK.seed(seed), settings.dtype
     )
-    W, has_unit_radius = recurrent.build_scaled(n, 1, Stream.RECURRENT.seed(seed), settings.dtype)
+    W, has_unit_radius = recurrent.build_scaled(n, 1, Purpose.RECURRENT.seed(seed), settings.dtype)
     if recurrent.rescales and not has_unit_radius and settings.rho != 0:
         recurrent.warn_of_zero_radius("cannot be scaled by rho")
     return Weights(
         stored_for_speed(W, settings.sparse),
         np.column_stack([Win, draw_bias(n, seed)]),
         settings.lags,
-        columns,
+        settings.observed(columns),
         data.scaling,
+        data.extent,
+        data.parameters,
         settings.readout_input,
         settings.dtype,
         settings.sparse,

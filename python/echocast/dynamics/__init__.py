@@ -1,6 +1,6 @@
-"""Chaotic test systems, and how far ahead a forecast of one holds."""
+"""Chaotic test systems, and measures of forecasts and attractors."""
 
-from echocast.dynamics.metrics import valid_time
+from echocast.dynamics.metrics import kaplan_yorke_dimension, valid_time
 from echocast.dynamics.systems import (
     LORENZ63_EXPONENT,
     kuramoto_sivashinsky,
@@ -12,6 +12,7 @@ from echocast.dynamics.systems import (
 
 __all__ = [
     "LORENZ63_EXPONENT",
+    "kaplan_yorke_dimension",
     "kuramoto_sivashinsky",
     "lorenz63",
     "lorenz96",

@@ -1,4 +1,4 @@
-"""Measures of a forecast."""
+"""Measures of a forecast, and of an attractor."""
 
 from typing import Any
 
@@ -45,3 +45,25 @@ def valid_time(
     valid = np.logical_and.accumulate(error <= rules.positive("threshold", threshold), axis=-1)
     times = valid.sum(axis=-1) * rules.positive("dt", dt)
     return times if times.ndim else float(times)
+
+
+def kaplan_yorke_dimension(exponents: ArrayLike) -> Any:
+    """The dimension of an attractor: how many exponents, largest first, it takes to sum to 0.
+
+    (k,) gives a float, and (members, k) one for each member.
+    """
+    values = checks.real_array("exponents", exponents)
+    if values.ndim not in (1, 2) or not values.size or not (values < np.inf).all():
+        raise ValueError(
+            f"exponents must be a spectrum, (k,) or (members, k), got {checks.show(exponents)}."
+        )
+    values = np.sort(values)[..., ::-1]
+    sums = values.cumsum(axis=-1)
+    if (sums[..., -1] >= 0).any():
+        raise ValueError(
+            f"These {values.shape[-1]} exponents sum to {sums[..., -1].max():.3g}, so the "
+            "dimension is higher than that. Compute more, with a larger k."
+        )
+    whole = (sums >= 0).sum(axis=-1, keepdims=True)
+    spare = np.where(sums >= 0, values, 0).sum(axis=-1, keepdims=True)
+    return (whole - spare / np.take_along_axis(values, whole, -1))[..., 0][()]

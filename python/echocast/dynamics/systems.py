@@ -11,12 +11,13 @@ from echocast.checks import Array
 LORENZ63_EXPONENT = 0.9056
 
 
-def lorenz63(n_rows: int, dt: float = 0.01, seed: int | None = 0) -> Array:
-    """(n_rows, 3) of Lorenz's convection model with σ 10, ρ 28 and β 8/3, integrated to 1e-13."""
+def lorenz63(n_rows: int, dt: float = 0.01, seed: int | None = 0, rho: float = 28.0) -> Array:
+    """(n_rows, 3) of Lorenz's convection model with σ 10 and β 8/3, integrated to 1e-13."""
+    rho = checks.number("rho", rho, 0, 1000)
 
     def velocity(state: Array) -> tuple[float, float, float]:
         x, y, z = state.tolist()
-        return 10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z
+        return 10 * (y - x), x * (rho - z) - y, x * y - 8 / 3 * z
 
     return _integrate(velocity, _generator(seed).normal([1, 1, 20]), 30 + _times(n_rows, dt, 3))
 

@@ -34,15 +34,14 @@ class Folds:
     def wash(self, kernel: Any, weights: Weights, threads: int) -> Array:
         states, lag = np.zeros((len(self), weights.units), weights.dtype), max(weights.lags)
         washout = self.history.shape[1] - lag
-        kernel.run(
-            states, washout, self.history, lag, weights.lags, self.history_exog, threads=threads
-        )
+        kernel.run(states, washout, self.history, lag, self.history_exog, threads=threads)
         return states
 
     def forecast(self, kernel: Any, weights: Weights, states: Array, threads: int) -> Array:
         """Float64 forecasts from the washed states, NaN from where one diverged."""
+        window = weights.standardised(self.history[:, -max(weights.lags) :])
         forecasts, _ = run_closed(
-            kernel, weights, states, self.history, self.steps, self.exog, threads
+            kernel, states.copy(), window, self.steps, exog=self.exog, threads=threads
         )
         return forecasts.astype(float, copy=False)
 

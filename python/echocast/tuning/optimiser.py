@@ -8,7 +8,7 @@ import numpy as np
 from echocast import checks
 from echocast.checks import Array
 from echocast.model import Evaluation, Weights
-from echocast.seeds import Stream
+from echocast.seeds import Purpose
 from echocast.settings import MAX_EVALUATIONS, Settings
 from echocast.tuning.evaluation import Outcome
 from echocast.tuning.gaussian_process import propose
@@ -69,7 +69,7 @@ class Optimiser:
         self._plan, self._asked_axes, self._rng = (
             plan,
             len(space.axes),
-            Stream.SEARCH.generator(seed),
+            Purpose.SEARCH.generator(seed),
         )
         self._waiting = space.grid(plan.grid) if plan.grid else space.spread(plan.start, self._rng)
 

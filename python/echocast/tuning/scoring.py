@@ -39,8 +39,8 @@ class Judge:
         return cls(
             metric,
             data.scaling[:, : data.series.columns],
-            np.min([part.min(axis=1) for part in columns], axis=0),
-            np.max([part.max(axis=1) for part in columns], axis=0),
+            data.extent[0],
+            data.extent[1],
             np.mean(drifts, axis=0),
         )
 

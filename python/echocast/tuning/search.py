@@ -8,13 +8,14 @@ import numpy as np
 from echocast import checks, training
 from echocast.dataset import Dataset
 from echocast.model import Model, SearchRecord
-from echocast.seeds import Stream
+from echocast.progress import progress_bar
+from echocast.seeds import Purpose
 from echocast.settings import Settings
 from echocast.tuning.optimiser import Optimiser, Trial, plan_search
 from echocast.tuning.space import search_space
 from echocast.tuning.splits import Strategy
 from echocast.tuning.validation import Validation
-from echocast.tuning.workers import progress_bar, submitter
+from echocast.tuning.workers import submitter
 
 _MOST_FINAL_FITS = 8
 
@@ -24,21 +25,20 @@ def train(
 ) -> Model:
     """The model with the settings' hyperparameters, or the best that a search finds."""
     space = search_space(settings, data.inputs)
-    first_seed = Stream.SEARCH.seed(None) if settings.seed is None else settings.seed
+    first_seed = Purpose.SEARCH.seed(None) if settings.seed is None else settings.seed
     if not space.is_searched and n_seeds == 1:
         weights = training.draw_weights(settings, data, first_seed)
         return training.fit(settings, weights, space.at(np.empty(0), weights), data, first_seed)
 
-    features = settings.N_units + data.inputs * settings.readout_input + 1
-    validation = Validation(settings, data, strategy, features)
     plan = plan_search(settings, len(space.axes))
     optimisers = [
         Optimiser(training.draw_weights(settings, data, seed), space, plan, seed)
         for seed in range(first_seed, first_seed + n_seeds)
     ]
+    validation = Validation(settings, data, strategy, optimisers[0].weights.features)
     with (
         submitter(executor, settings.threads, plan.batch * n_seeds) as submit,
-        progress_bar() as show,
+        progress_bar("Searching", "evaluations") as show,
     ):
         while jobs := [
             (optimiser, point, submit(validation, *arguments))

@@ -131,7 +131,7 @@ class Validation:
 def _with_harder_exog(runs: Folds, data: Dataset) -> Folds:
     """Records get broken, so long runs stretch the covariates that have tails by a third.
 
-    Flags and calendar terms, which cannot leave their range, stay as they are.
+    Flags and calendar terms, which cannot leave their range, and parameters stay as they are.
     """
     if runs.exog is None:
         return runs
@@ -139,6 +139,7 @@ def _with_harder_exog(runs: Folds, data: Dataset) -> Folds:
     low, high = runs.exog.min(axis=(0, 1)), runs.exog.max(axis=(0, 1))
     is_flag = ((runs.exog == low) | (runs.exog == high)).all(axis=(0, 1))
     has_tails = (np.maximum(high - mean, mean - low) > 2 * deviation) & ~is_flag
+    has_tails[len(mean) - data.parameters :] = False
     return replace(runs, exog=runs.exog + (runs.exog - mean) * has_tails / 3)
 
 

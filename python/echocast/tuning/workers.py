@@ -1,7 +1,6 @@
-"""Where evaluations run, and how their progress is shown."""
+"""Where evaluations run."""
 
 import contextlib
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -32,21 +31,3 @@ def submitter(executor: Any, threads: int, at_once: int) -> Iterator[Callable[..
                 future.cancel()
         if own:
             own.shutdown(wait=False)
-
-
-@contextlib.contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """Gives show(done, total): a bar on a terminal or in a notebook, and nothing in a log."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if not (hasattr(shell, "kernel") or (sys.stderr and sys.stderr.isatty())):
-        yield lambda done, total: None
-        return
-    from tqdm import tqdm
-
-    with tqdm(desc="Searching", unit=" evaluations", leave=False) as bar:
-
-        def show(done: int, total: int) -> None:
-            bar.total, bar.n = total, done
-            bar.refresh()
-
-        yield show

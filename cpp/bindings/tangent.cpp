@@ -1,0 +1,40 @@
+#include "kernels/tangent.hpp"
+
+#include "bindings/runs.hpp"
+#include "threads/parallel_for.hpp"
+
+namespace echocast {
+namespace {
+
+// Fills `growth`, (members, tangents), and returns the marks of the closed loop.
+py::array run_tangents(const Network<double>& network, py::handle state, py::handle window,
+                       Index steps, py::handle exog, py::handle tangent_state,
+                       py::handle tangent_window, Index warmup, py::handle growth, double limit,
+                       int threads) {
+  Run<double> run = start_run(network, state, window, steps, exog, limit);
+  Run<double> tangents =
+      start_run(network, tangent_state, tangent_window, steps, py::none(), limit);
+  require(run.first_window && tangents.first_window && network.has_readout() && network.taps() &&
+              network.taps() + run.exog.shape[2] == network.inputs(),
+          "tangents need a closed loop");
+  require(0 < tangents.members &&
+              tangents.members <= network.units + network.longest_lag * network.outputs(),
+          "there are too few or too many tangents");
+  const double zero = 0;
+  tangents.exog = {&zero, {tangents.members, steps, run.exog.shape[2]}, {}};
+  const auto sums = view_of<double, 2>(growth, "growth", {run.members, tangents.members});
+  const py::array marks = new_marks(run);
+  without_gil([&](Interrupt& interrupt) {
+    parallel_for(run.members, threads, interrupt, [&](Index member) {
+      const Eigen::ArrayXd own = sum_growth(network, run, member, tangents, warmup, interrupt);
+      for (Index at = 0; at < own.size(); ++at) sums(member, at) = own(at);
+    });
+  });
+  return marks;
+}
+
+}  // namespace
+
+void bind_tangent(py::module_& module) { module.def("run_tangents", run_tangents); }
+
+}  // namespace echocast

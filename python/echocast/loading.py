@@ -1,0 +1,28 @@
+"""Opens a saved file as whatever was saved in it."""
+
+import os
+from typing import Any
+
+from echocast import archive, checks, storage, stream_storage
+from echocast.network import EchoStateNetwork
+from echocast.stream import Stream
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read the network or stream that `save` wrote. Nothing in the file is executed."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be a file name, got {checks.show(path)}.")
+    try:
+        arrays = archive.read(path)
+        kind = checks.choice(
+            "kind", storage.header_of(arrays)["kind"], ["EchoStateNetwork", "Stream"]
+        )
+        if kind == "Stream":
+            return Stream(*stream_storage.from_arrays(arrays))
+        return EchoStateNetwork._assemble(*storage.from_arrays(arrays))
+    except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
+        reason = f"it has no field {error}" if isinstance(error, KeyError) else str(error)
+        raise ValueError(
+            f"Cannot load {path} as an echocast model: {reason.rstrip('.')}. "
+            "If it is damaged or truncated, restore it from a copy."
+        ) from error

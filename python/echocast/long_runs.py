@@ -1,0 +1,91 @@
+"""Cuts a long closed-loop run into legs, so that memory stays flat and progress is never lost."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from echocast import checks, loops
+from echocast.checks import Array
+from echocast.model import Model
+from echocast.state import StreamState
+
+# About 0.1 s of work; but enough steps to repay copying the state, and few enough rows to hold.
+_LEG_CYCLES, _FEWEST_STEPS, _MOST_VALUES = 3e8, 200, 1 << 19
+
+
+@dataclass(frozen=True)
+class LongRun:
+    model: Model
+    every: int
+    threads: int
+    commit: Callable[[StreamState], None]  # takes the state after each leg
+
+    def advance(
+        self,
+        state: StreamState,
+        steps: int,
+        exog: Array | None,
+        out: Any,
+        show: Callable[[int], None],
+        done_before: int = 0,
+    ) -> Array:
+        """The kept rows, in `out` if that is given."""
+        start, since_kept = state.steps, int(state.counts[1]) % self.every
+        out = self._output(state, (since_kept + steps) // self.every, out)
+        leg, ahead = self._leg_steps(state), (slice(None),) * state.shape.batched
+
+        def kept_by(state: StreamState) -> int:
+            return (since_kept + state.steps - start) // self.every
+
+        try:
+            while (done := state.steps - start) < steps and state.diverged_at.min() < 0:
+                count = min(leg, steps - done)
+                covariates = None if exog is None else exog[:, done : done + count]
+                rows, after = loops.advanced(
+                    self.model, state, count, covariates, self.threads, self.every
+                )
+                out[*ahead, kept_by(state) : kept_by(after)] = state.shape.restore(rows)
+                state = after
+                self.commit(state)
+                show(done_before + done + count)
+        except KeyboardInterrupt as interrupt:
+            self.commit(state)  # it may have come between the two assignments
+            interrupt.partial = out[*ahead, : kept_by(state)]  # type: ignore[attr-defined]
+            interrupt.add_note(
+                f"The stream stands at step {state.steps:,}, with {kept_by(state):,} rows of this "
+                "call kept. They are in this exception's `partial`."
+            )
+            raise
+        out[*ahead, kept_by(state) :] = np.nan  # if every member has diverged
+        loops.report_divergence(state, start - done_before, out)
+        return out
+
+    def _leg_steps(self, state: StreamState) -> int:
+        weights = self.model.weights
+        by_time = max(_LEG_CYCLES / (self.model.kernel.cycles * state.members), _FEWEST_STEPS)
+        values = weights.columns * (1 / self.every + bool(state.noise))
+        if weights.exog_columns and weights.parameters:  # the two are joined in a copy
+            values += weights.exog_columns + weights.parameters
+        return int(min(by_time, max(_MOST_VALUES / (values * state.members), 16)))
+
+    def _output(self, state: StreamState, rows: int, out: Any) -> Any:
+        weights = self.model.weights
+        shape = (state.members, rows, weights.columns)[
+            not state.shape.batched : 3 - state.shape.flat
+        ]
+        if out is None:
+            loops.require_room(self.model, state.members, rows)
+            return np.empty(shape, weights.dtype)
+        if not isinstance(out, np.ndarray) or out.dtype.kind != "f" or out.itemsize < 4:
+            got = f"dtype {out.dtype}" if isinstance(out, np.ndarray) else checks.show(out)
+            raise TypeError(f"out must be an array or memmap of float64 or float32, got {got}.")
+        if out.shape != shape:
+            raise ValueError(
+                f"out has shape {out.shape}, but this call keeps {rows:,} rows with "
+                f"every={self.every}. Give an array of shape {shape}."
+            )
+        if not out.flags.writeable:
+            raise ValueError("out is read-only. Open a memmap with mode='r+' or 'w+'.")
+        return out

@@ -1,0 +1,257 @@
+"""Stream, a trained network's state on the move."""
+
+import os
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from echocast import (
+    archive,
+    checks,
+    extension,
+    health,
+    long_runs,
+    loops,
+    queries,
+    rules,
+    stream_storage,
+)
+from echocast.checks import Array
+from echocast.model import DIVERGENCE_LIMIT, Model
+from echocast.progress import progress_bar
+from echocast.seeds import Purpose
+from echocast.series import LARGEST_VALUE
+from echocast.settings import Settings
+from echocast.state import StreamState
+
+_MOST_STEPS = 10**18
+
+
+class _Current(NamedTuple):
+    state: StreamState
+    shortcut: Any  # takes the usual small calls, in place on the state's arrays; or None
+
+
+class Stream:
+    """A small state that follows measurements or runs on in closed loop, from `esn.stream()`.
+
+    It shares the model, which it never changes, and keeps the one it was made from if the network
+    is trained again. However a run is cut into calls, the numbers are the same to the last bit.
+    Threads take turns to move a stream; those that only look at it do not wait.
+    """
+
+    __slots__ = ("_current", "_model", "_settings", "_turn")
+
+    def __init__(self, settings: Settings, model: Model, state: StreamState) -> None:
+        self._settings, self._model, self._turn = settings, model, threading.Lock()
+        self._move_to(state)
+
+    def observe(self, rows: ArrayLike, exog: ArrayLike | None = None) -> Self:
+        """Take in the next measurements, and return the stream.
+
+        Args:
+            rows: One row (D,) or several (T, D); for a batch, (B, D) or (B, T, D). NaN is a
+                missing value, for which the model's own prediction stands in.
+            exog: The covariates of those rows.
+        """
+        with self._turn:
+            state, shortcut = self._current
+            if not (shortcut and exog is None and shortcut.observe(rows)):
+                model, settings = self._model, self._settings
+                measured = queries.measurements(model, settings, state, rows, exog)
+                self._move_to(loops.after_observing(model, state, *measured, settings.threads))
+                loops.report_divergence(self._current.state, state.steps)
+        return self
+
+    def forecast(self, n_steps: int, exog: ArrayLike | None = None) -> Array:
+        """The rows that `advance` would give. The stream stays where it is."""
+        shortcut = self._current.shortcut
+        if shortcut and exog is None and (rows := shortcut.look_ahead(n_steps, False)) is not None:
+            return rows
+        state, steps = self.state, checks.integer("n_steps", n_steps, 0, _MOST_STEPS)
+        future = self._future(exog, state, steps)
+        return loops.forecast(self._model, state, steps, future, self._settings.threads)
+
+    def advance(
+        self, n_steps: int, every: int = 1, out: Any = None, exog: ArrayLike | None = None
+    ) -> Array:
+        """Run in closed loop, and move on. It needs no memory beyond the rows that it keeps.
+
+        Args:
+            n_steps: The number of steps.
+            every: Keep the last of every so many rows. The count carries over between calls.
+            out: An array or memmap of the result's shape, to be filled and returned.
+            exog: Covariates of the rows to come.
+
+        Raises:
+            DivergenceError: If a member blows up, once the others have finished.
+            KeyboardInterrupt: With the rows up to `stream.steps` in its `partial`.
+        """
+        with self._turn:
+            state, shortcut = self._current
+            is_plain = shortcut and exog is None and out is None and type(every) is int
+            if is_plain and every == 1 and (rows := shortcut.look_ahead(n_steps, True)) is not None:
+                return rows
+            steps = checks.integer("n_steps", n_steps, 0, _MOST_STEPS)
+            run, future = self._long_run(every), self._future(exog, state, steps)
+            with progress_bar("Advancing", "steps", unit_scale=True) as show:
+                return run.advance(state, steps, future, out, lambda done: show(done, steps))
+
+    def chunks(
+        self,
+        n_steps: int | None = None,
+        rows: int = 10_000,
+        every: int = 1,
+        exog: ArrayLike | None = None,
+    ) -> Iterator[Array]:
+        """`advance`, as an iterator over arrays of `rows` rows. With no `n_steps` it never ends."""
+        total = None if n_steps is None else checks.integer("n_steps", n_steps, 0, _MOST_STEPS)
+        run, rows = self._long_run(every), rules.count("rows", rows)
+        if total is None and exog is not None:
+            raise ValueError("exog was given without n_steps. Say how many steps it covers.")
+        future = self._future(exog, self._current.state, total or 0)
+
+        def iterate() -> Iterator[Array]:
+            done = 0
+            with progress_bar("Advancing", "steps", unit_scale=True) as show:
+                while left := _MOST_STEPS if total is None else total - done:
+                    with self._turn:
+                        state = self._current.state
+                        steps = min(rows * run.every - state.counts[1].item() % run.every, left)
+                        ahead = None if future is None else future[:, done:]
+                        chunk = run.advance(
+                            state, steps, ahead, None, lambda at: show(at, total), done
+                        )
+                    done += steps
+                    if chunk.size:
+                        yield chunk
+
+        return iterate()
+
+    def ensemble(
+        self, members: int, perturbation: float = 1e-3, noise: float = 0.0, seed: int | None = 0
+    ) -> "Stream":
+        """A new batch with `members` variants of each of this stream's members, side by side.
+
+        Args:
+            members: How many.
+            perturbation: Gaussian noise on the latest row, once, as a share of each column's std.
+            noise: The same on every closed-loop row, as it is both returned and fed back.
+            seed: Of both. None draws afresh.
+        """
+        state, weights = self.state, self._model.weights
+        count = rules.count("members", members)
+        perturbation = checks.number("perturbation", perturbation, 0, 1e3)
+        noise, seed = checks.number("noise", noise, 0, 1e3), rules.seed("seed", seed)
+        queries.require_room_for_members(self._model, count * state.members)
+        state = state.select(np.arange(state.members).repeat(count))
+        latest, rng = state.window[:, -1], Purpose.ENSEMBLE.generator(seed)
+        latest += perturbation * weights.disturbable * rng.standard_normal(latest.shape)
+        source = dict(rng.bit_generator.state) if noise else None
+        return self._at(replace(state, noise=noise, noise_source=source))
+
+    def health(self, n_steps: int = 1000, exog: ArrayLike | None = None) -> health.Health:
+        """Whether the run is sound, in every step so far and in a look `n_steps` ahead."""
+        state, steps = self.state, checks.integer("n_steps", n_steps, 10, _MOST_STEPS)
+        future = self._future(exog, state, steps)
+        return health.check(self._model, state, steps, future, self._settings.threads)
+
+    def copy(self) -> "Stream":
+        """An independent stream at the same point."""
+        return self._at(self.state)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the stream and its model to one .npz file, from which `echocast.load` resumes."""
+        archive.write(path, self.__getstate__())
+
+    @property
+    def steps(self) -> int:
+        """The steps observed and advanced since the stream was made."""
+        return self._current.state.steps
+
+    @property
+    def members(self) -> int:
+        return self._current.state.members
+
+    @property
+    def diverged(self) -> dict[int, int]:
+        """For each member that has blown up, the value of `steps` just before it did."""
+        return self._current.state.diverged
+
+    @property
+    def state(self) -> StreamState:
+        """A snapshot, small and picklable. Assign it to any stream of the same model."""
+        while True:
+            state = self._current.state
+            steps, snapshot = state.steps, state.copy()
+            if state.steps == steps:  # no other thread's shortcut came in between
+                return snapshot
+
+    @state.setter
+    def state(self, state: StreamState) -> None:
+        with self._turn:
+            self._move_to(stream_storage.checked_state(self._model, state))
+
+    @property
+    def input_parameters(self) -> Array | None:
+        """(N_param, members). Assigning changes them from the next step on."""
+        parameters = self.state.parameters.T
+        parameters.flags.writeable = False
+        return parameters if parameters.size else None
+
+    @input_parameters.setter
+    def input_parameters(self, value: ArrayLike) -> None:
+        with self._turn:
+            state = self._current.state
+            parameters = queries.parameters_for(self._model, value, state.members)
+            self._move_to(replace(state, parameters=parameters))
+
+    def __getitem__(self, index: Any) -> "Stream":
+        """A new stream of the members that an index, a slice or a mask picks."""
+        state = self.state
+        members = np.arange(state.members)[index]
+        if members.ndim > 1 or not members.size:
+            raise IndexError(f"{checks.show(index)} picks no list of members. Keep at least one.")
+        return self._at(state.select(members.reshape(-1), batched=members.ndim == 1))
+
+    def __repr__(self) -> str:
+        return f"<Stream of {self.members} member(s) at step {self.steps:,}>"
+
+    def __copy__(self) -> "Stream":
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> "Stream":
+        return self.copy()
+
+    def __getstate__(self) -> dict[str, Array]:
+        return stream_storage.to_arrays(self._settings, self._model, self.state)
+
+    def __setstate__(self, arrays: dict[str, Array]) -> None:
+        Stream.__init__(self, *stream_storage.from_arrays(arrays))
+
+    def _at(self, state: StreamState) -> "Stream":
+        return Stream(self._settings, self._model, state)
+
+    def _future(self, exog: Any, state: StreamState, steps: int) -> Array | None:
+        return queries.future_exog(self._model, exog, state.members, steps, self._settings.upsample)
+
+    def _long_run(self, every: int) -> long_runs.LongRun:
+        every = checks.integer("every", every, 1, _MOST_STEPS)
+        return long_runs.LongRun(self._model, every, self._settings.threads, self._move_to)
+
+    def _move_to(self, state: StreamState) -> None:
+        """In one assignment, so that neither Ctrl-C nor another thread finds it half moved."""
+        weights, shortcut = self._model.weights, None
+        is_plain = not (state.noise or weights.exog_columns or self._settings.upsample > 1)
+        if is_plain and state.diverged_at.max() < 0:
+            shortcut = getattr(extension.kernels, weights.dtype).StreamShortcut(
+                self._model.kernel,
+                *(state.reservoir, state.window, state.counts, state.parameters[:, None]),
+                *(state.shape.batched, state.shape.flat),
+                *(DIVERGENCE_LIMIT, LARGEST_VALUE[weights.dtype]),
+            )
+        self._current = _Current(state, shortcut)
