@@ -34,13 +34,13 @@ def reference_states(W, Win, bias, leak_rate, inputs):
     return np.array(states)
 
 
-def reference_run(esn, history, steps=1, exog=None):
+def reference_run(esn, history, steps=1, exog=None, parameters=()):
     """Features and predictions for rows 1 to len(history) + steps - 1, from public attributes."""
     W, rows, state = dense(esn.W), list(history), np.zeros(esn.N_units)
     features, predictions = [], []
     for target in range(1, len(history) + steps):
-        lagged = [rows[max(target - lag, 0)] for lag in esn.lags]
-        u = np.concatenate(lagged + ([] if exog is None else [exog[target]]))
+        lagged = [rows[max(target - lag, 0)][list(esn.observed_idx)] for lag in esn.lags]
+        u = np.concatenate(lagged + ([] if exog is None else [exog[target]]) + [parameters])
         u = (u - esn.shift) / esn.norm
         drive = esn.sigma_in * esn.Win.astype(float) @ np.append(u, esn.bias_in)
         state = (1 - esn.leak_rate) * state + esn.leak_rate * np.tanh(drive + esn.rho * W @ state)

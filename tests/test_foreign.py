@@ -43,12 +43,22 @@ def test_forecasts_follow_its_equations(readout_input, dense_Win, tmp_path):
         esn.forecast(1)
 
 
+def test_partial_observation_and_parameters_carry_over():
+    arrays, W, Win = foreign_arrays(readout_input=True)
+    arrays |= {"observed_idx": np.array([1]), "input_parameters": np.array([[0.3]])}
+    esn, row, state = EchoStateNetwork.from_arrays(arrays), waves(1)[0], np.zeros(30)
+    for forecast in esn.forecast(20, waves(1)):
+        u = ([row[1], 0.3] - arrays["shift"]) / arrays["norm"]
+        state = 0.4 * state + 0.6 * np.tanh(0.7 * Win @ np.append(u, 0.1) + 0.4 * W @ state)
+        row = np.r_[state, u, 3] @ arrays["Wout"]
+        assert_allclose(forecast, row, atol=1e-10)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"patch_size": 1}, "parallel layout"),
-        ({"input_parameters": np.ones((1, 2))}, "parametric"),
-        ({"observed_idx": np.array([1])}, r"observed_idx=\[1\]"),
+        ({"observed_idx": np.array([2])}, "observed_idx must be at most 1"),
         ({"something_new": 1}, "something_new"),
         ({"Wout": np.ones((5, 2))}, r"Wout has shape \(5, 2\)"),
         ({"Wout": None}, "'Wout' is missing.*trained"),

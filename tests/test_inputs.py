@@ -156,7 +156,7 @@ def test_settings_that_do_not_fit_the_data(keywords, data, exog, message):
     ("call", "message"),
     [
         (lambda m: m.forecast(-1), "n_steps must be at least 0, got -1"),
-        (lambda m: m.forecast(10**13), "GB.*fewer steps"),
+        (lambda m: m.forecast(10**13), "GB.*every=.*out="),
         (lambda m: m.forecast(3, exog=np.ones(3)), "trained without covariates"),
         (lambda m: m.forecast(3, history_exog=np.ones(3)), "without history"),
         (lambda m: m.step(np.ones((2, 1)), np.ones((59, 1))), r"\(59, 1\), but \(60, 1\)"),

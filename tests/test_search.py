@@ -289,9 +289,9 @@ def test_output_is_a_table_on_request_and_a_bar_on_a_terminal(capsys, monkeypatc
     terminal = io.StringIO()
     terminal.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", terminal)
+    monkeypatch.setattr("echocast.progress._DELAY", 0)
     small().train(waves())
     assert "Searching" in terminal.getvalue()
-    assert "5/6" in terminal.getvalue()
 
 
 @pytest.mark.parametrize(

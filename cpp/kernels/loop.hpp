@@ -180,10 +180,11 @@ class Loop {
   void keep_state(Index step, SlotRange units) {
     const Scalar* cells = state(step + 1);
     const View<Scalar, 3> states = run_.states;
-    if (lanes == 1 && states.strides[2] == 1) {
-      Scalar* row = &states(members_.first, step, 0);
-      for (; units.begin + packet_size<Scalar> <= units.end; units.begin += packet_size<Scalar>) {
-        Eigen::internal::pstoreu(row + units.begin, Layout::picked(cells, slot_of_ + units.begin));
+    if constexpr (lanes == 1) {
+      constexpr int width = packet_size<Scalar>;
+      for (; states.strides[2] == 1 && units.begin + width <= units.end; units.begin += width) {
+        Eigen::internal::pstoreu(&states(members_.first, step, units.begin),
+                                 Layout::picked(cells, slot_of_ + units.begin));
       }
     }
     for_each_cell(units, [&](Index member, Index unit, Index cell) {

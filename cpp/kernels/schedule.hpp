@@ -89,18 +89,25 @@ void run_network(const Network<Scalar>& network, const Run<Scalar>& run, int thr
     return run_members<UnitLanes<Scalar>>(network, run, {0, 1}, cost.unit_lanes, threads,
                                           interrupt);
   }
-  const Index packets = count_packets<Scalar>(run.members, cost, threads);
-  const Index packed = std::min(run.members, packets * lanes);
-  const Index jobs = packets + run.members - packed;
-  const int threads_each = static_cast<int>(std::max<Index>(threads / std::max<Index>(jobs, 1), 1));
+  // Pairs of packets take as many members as keeps the threads level; then packets, then singles.
+  constexpr int pair = sizeof(Packet<Scalar>) < 64 ? 2 : 1;
+  const Index pairs = pair == 2 ? run.members / (2 * lanes * threads) * threads : 0;
+  const Index paired = 2 * lanes * pairs;
+  const Index packets = count_packets<Scalar>(run.members - paired, cost, threads);
+  const Index packed = std::min(run.members, paired + packets * lanes);
+  const Index jobs = pairs + packets + run.members - packed;
+  const int each = static_cast<int>(std::max<Index>(threads / std::max<Index>(jobs, 1), 1));
   parallel_for(jobs, threads, interrupt, [&](Index job) {
-    if (job < packets) {
-      const MemberRange members{job * lanes, std::min<Index>(lanes, packed - job * lanes)};
-      run_members<MemberLanes<Scalar>>(network, run, members, cost.member_lanes, threads_each,
-                                       interrupt);
+    if (job < pairs) {
+      run_members<MemberLanes<Scalar, pair>>(network, run, {job * 2 * lanes, 2 * lanes},
+                                             2 * cost.member_lanes, each, interrupt);
+    } else if (const Index first = paired + (job - pairs) * lanes; first < packed) {
+      run_members<MemberLanes<Scalar, 1>>(network, run,
+                                          {first, std::min<Index>(lanes, packed - first)},
+                                          cost.member_lanes, each, interrupt);
     } else {
-      run_members<UnitLanes<Scalar>>(network, run, {packed + job - packets, 1}, cost.unit_lanes,
-                                     threads_each, interrupt);
+      run_members<UnitLanes<Scalar>>(network, run, {run.members - (jobs - job), 1}, cost.unit_lanes,
+                                     each, interrupt);
     }
   });
 }

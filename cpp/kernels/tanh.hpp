@@ -1,7 +1,7 @@
 // tanh of several packets in place. Their work overlaps, which hides its latency.
 #pragma once
 
-#include "kernels/simd.hpp"
+#include "kernels/pair.hpp"
 
 namespace echocast {
 
@@ -45,6 +45,15 @@ EIGEN_ALWAYS_INLINE void tanh_in_place(Packet<double>* x) {
     const Real sum = padd(even, odd);
     x[p] = pdiv(pmadd(m, sum, odd), pmadd(m, sum, even));
   }
+}
+
+template <int count, class Half>
+EIGEN_ALWAYS_INLINE void tanh_in_place(Pair<Half>* x) {
+  Half low[count], high[count];
+  for (int p = 0; p < count; ++p) low[p] = x[p].low, high[p] = x[p].high;
+  tanh_in_place<count>(low);
+  tanh_in_place<count>(high);
+  for (int p = 0; p < count; ++p) x[p] = {low[p], high[p]};
 }
 
 }  // namespace echocast

@@ -36,7 +36,7 @@ class TiledMatrix {
     // sums += (the tile's rows) * cells
     template <class Layout, int count>
     EIGEN_ALWAYS_INLINE void add_product(Tile<Layout, count> tile, const Scalar* cells,
-                                         Packet<Scalar>* sums) const {
+                                         typename Layout::Vector* sums) const {
       const Scalar* weights = values + tile.first * columns;
       for (Index column = 0; column < columns; ++column, weights += height) {
         const auto value = Layout::shared(cells, column);
@@ -55,7 +55,7 @@ class TiledMatrix {
   EIGEN_ALWAYS_INLINE void transposed_product(SlotRange range, const Scalar* cells, Scalar* partial,
                                               bool adding = false, Index column = 0) const {
     for (; column + group <= columns_; column += group) {
-      for (int pass = 0; pass < Layout::members; ++pass) {
+      for (int pass = 0; pass < Layout::passes; ++pass) {
         sum_columns<Layout, group>(
             range.end - range.begin,
             values_.data() + range.begin * columns_ + column * height + pass,
@@ -75,28 +75,29 @@ class TiledMatrix {
   EIGEN_ALWAYS_INLINE void sum_columns(Index slots, const Scalar* weights, const Scalar* cells,
                                        Scalar* partial, bool adding) const {
     constexpr int lanes = packet_size<Scalar>, stride = lanes * Layout::members;
-    Packet<Scalar> sums[group], values[tile_packets];
+    using Vector = typename Layout::Vector;
+    Vector sums[group], of_tile[group];
     for (int c = 0; c < group; ++c) {
-      sums[c] = adding ? pload<Packet<Scalar>>(partial + c * stride) : splat(Scalar(0));
+      sums[c] = adding ? Layout::load(partial + c * stride) : Vector(splat(Scalar(0)));
     }
     for (; slots >= height; slots -= height, weights += height * columns_) {
-      for (int p = 0; p < tile_packets; ++p, cells += stride)
-        values[p] = pload<Packet<Scalar>>(cells);
-      for (int c = 0; c < group; ++c) {
-        auto sum = pmul(Layout::weights(weights + c * height), values[0]);
-        for (int p = 1; p < tile_packets; ++p) {
-          sum = pmadd(Layout::weights(weights + c * height + p * lanes), values[p], sum);
+      ECHOCAST_UNROLL
+      for (int p = 0; p < tile_packets; ++p, cells += stride) {
+        const Vector value = Layout::load(cells);
+        for (int c = 0; c < group; ++c) {
+          const auto weight = Layout::weights(weights + c * height + p * lanes);
+          of_tile[c] = p ? pmadd(weight, value, of_tile[c]) : pmul(weight, value);
         }
-        sums[c] = padd(sums[c], sum);  // last, so that one tile need not wait for the one before
       }
+      // Added last, so that one tile need not wait for the one before.
+      for (int c = 0; c < group; ++c) sums[c] = padd(sums[c], of_tile[c]);
     }
     for (; slots > 0; slots -= lanes, weights += lanes, cells += stride) {
       for (int c = 0; c < group; ++c) {
-        sums[c] =
-            pmadd(Layout::weights(weights + c * height), pload<Packet<Scalar>>(cells), sums[c]);
+        sums[c] = pmadd(Layout::weights(weights + c * height), Layout::load(cells), sums[c]);
       }
     }
-    for (int c = 0; c < group; ++c) pstore(partial + c * stride, sums[c]);
+    for (int c = 0; c < group; ++c) Layout::store(partial + c * stride, sums[c]);
   }
 
   static constexpr Index height = tile_slots<Scalar>;

@@ -44,25 +44,24 @@ class Shifts {
     const Index* offsets = tile_offsets_.data();
     const Scalar* weights = tile_weights_.data();
     for_each_tile<Layout>(range, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
-      Packet<Scalar> sums[tile.count];
+      typename Layout::Vector sums[tile.count];
       tile.load_weights(operands.bias, sums);
       for (std::size_t at = starts[0].diagonal; at < starts[1].diagonal; ++at) {
         const Scalar* source = state + (tile.slot(0) + offsets[at]) * Layout::members;
         for (int p = 0; p < tile.count; ++p) {
           sums[p] = pmadd(Layout::weights(weights + at * height + tile.offset(p)),
-                          ploadu<Packet<Scalar>>(source + p * lanes * Layout::members), sums[p]);
+                          Layout::load(source + p * lanes * Layout::members), sums[p]);
         }
       }
       for (std::size_t at = starts[0].patch; at < starts[1].patch; ++at) {
         const Patch patch = patches_[at];
         const auto weight = Layout::weights(&patch_weights_[at * lanes + tile.pass]);
-        const auto value =
-            ploadu<Packet<Scalar>>(state + (patch.source + tile.pass) * Layout::members);
+        const auto value = Layout::load(state + (patch.source + tile.pass) * Layout::members);
         for (int p = 0; p < tile.count; ++p) {
           if (p == patch.packet) sums[p] = pmadd(weight, value, sums[p]);
         }
       }
-      if (tile.pass == Layout::members - 1) ++starts;
+      if (tile.pass == Layout::passes - 1) ++starts;
       finish(tile, sums);
     });
   }

@@ -8,7 +8,7 @@ from echocast.network import EchoStateNetwork, NotTrainedError
 from echocast.reservoir import Reservoir
 from echocast.stream import Stream
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "DivergenceError",

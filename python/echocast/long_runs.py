@@ -40,11 +40,11 @@ class LongRun:
             return (since_kept + state.steps - start) // self.every
 
         try:
-            while (done := state.steps - start) < steps and state.diverged_at.min() < 0:
+            while (done := state.steps - start) < steps and len(state.diverged) < state.members:
                 count = min(leg, steps - done)
                 covariates = None if exog is None else exog[:, done : done + count]
                 rows, after = loops.advanced(
-                    self.model, state, count, covariates, self.threads, self.every
+                    self.model, state.copy(), count, covariates, self.threads, self.every
                 )
                 out[*ahead, kept_by(state) : kept_by(after)] = state.shape.restore(rows)
                 state = after

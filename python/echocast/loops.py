@@ -95,8 +95,8 @@ def run_closed(
 def advanced(
     model: Model, state: StreamState, steps: int, exog: Array | None, threads: int, every: int = 1
 ) -> tuple[Array, StreamState]:
-    """Every `every`-th of the next rows, and the state after them."""
-    state, noise, since_kept = state.copy(), None, int(state.counts[1]) % every
+    """Every `every`-th of the next rows, and the state after them. It uses up `state`."""
+    noise, since_kept = None, int(state.counts[1]) % every
     if state.noise_source:
         source = np.random.PCG64(0)
         source.state = state.noise_source  # type: ignore[assignment]
@@ -116,7 +116,8 @@ def advanced(
         noise=noise,
         threads=threads,
     )
-    rows[state.diverged_at >= 0] = np.nan
+    for member in state.diverged:
+        rows[member] = np.nan
     state.record(steps, (since_kept + steps) % every, marks)
     return rows, state
 
@@ -143,17 +144,19 @@ def after_observing(
 def forecast(
     model: Model, state: StreamState, steps: int, exog: Array | None, threads: int
 ) -> Array:
+    """It uses up `state`."""
     require_room(model, state.members, steps * (3 if state.noise else 1))
+    first_step = state.steps
     rows, after = advanced(model, state, steps, exog, threads)
     result = state.shape.restore(rows)
-    report_divergence(after, state.steps, result)
+    report_divergence(after, first_step, result)
     return result
 
 
 def require_room(model: Model, members: int, rows: int) -> None:
     checks.fits_in_memory(
         f"A forecast of {members * rows:,} rows",
-        members * rows * model.weights.columns * np.dtype(model.weights.dtype).itemsize,
+        members * rows * model.weights.columns * (4 if model.weights.dtype == "float32" else 8),
         "Use stream.advance() with every= to keep fewer rows, or with out= to write to a memmap.",
     )
 

@@ -99,7 +99,7 @@ class Weights:
     def varying(self) -> Array:
         return self.extent[1] > self.extent[0]
 
-    @property
+    @functools.cached_property
     def disturbable(self) -> Array:
         """The columns that take an ensemble's noise: those that vary and are fed back."""
         return self.varying & np.isin(np.arange(self.columns), self.observed)
@@ -119,8 +119,8 @@ class Weights:
 
     def standardised(self, rows: Array) -> Array:
         """Rows of the series exactly as the kernel reads them."""
-        shift, scale = self.output_scaling
-        return ((rows - shift) / scale).astype(self.dtype, order="C", copy=False)
+        scaling = self.output_scaling
+        return ((rows - scaling[0]) / scaling[1]).astype(self.dtype, order="C", copy=False)
 
     def dynamics(self, hyper: Hyperparameters) -> Dynamics:
         return Dynamics(

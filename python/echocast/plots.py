@@ -31,7 +31,7 @@ def plot_forecast(
     `forecast` is (T,), (T, D), or an ensemble (B, T, D), for which the median valid time is marked.
     `dt`, `threshold` and `scale` are as for `valid_time`.
     """
-    names, actual = names or column_names(truth), _table("truth", truth)
+    names, actual = list(names) or column_names(truth), _table("truth", truth)
     members = checks.real_array("forecast", forecast)
     if actual.shape[1] == 1 and members.shape[-1:] == (len(actual),):
         members = members[..., None]
@@ -64,7 +64,7 @@ def plot_long_run(
     """
     from scipy.signal import welch
 
-    names, observed = names or column_names(data), _table("data", data)
+    names, observed = list(names) or column_names(data), _table("data", data)
     ours = _table("run", run, observed.shape[1])
     dt, every = rules.positive("dt", dt), rules.count("every", every)
     columns = min(observed.shape[1], 3)

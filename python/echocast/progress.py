@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+_DELAY = 0.5  # seconds
+
 Show = Callable[[int, int | None], None]
 
 
@@ -17,7 +19,7 @@ def progress_bar(title: str, unit: str, **style: Any) -> Iterator[Show]:
         return
     from tqdm import tqdm
 
-    with tqdm(desc=title, unit=f" {unit}", leave=False, delay=0.5, miniters=1, **style) as bar:
+    with tqdm(desc=title, unit=f" {unit}", leave=False, delay=_DELAY, miniters=1, **style) as bar:
 
         def show(done: int, total: int | None) -> None:
             bar.total = total

@@ -30,17 +30,11 @@ class StreamState:
 
     @classmethod
     def at(cls, model: Model, position: Position, parameters: Array) -> Self:
-        members = len(position.states)
-        return cls(
-            position.states.copy(),
-            model.weights.standardised(position.rows),
-            parameters,
-            np.full(members, -1, np.int64),
-            np.full(members, -1, np.int64),
-            np.zeros(2, np.int64),
-            position.shape,
-            model.fingerprint,
-        )
+        unmarked = np.empty((2, len(position.states)), np.int64)
+        unmarked.fill(-1)
+        window, counts = model.weights.standardised(position.rows), np.zeros(2, np.int64)
+        arrays = position.states.copy(), window, parameters, unmarked[0], unmarked[1], counts
+        return cls(*arrays, position.shape, model.fingerprint)
 
     @property
     def members(self) -> int:
@@ -65,14 +59,17 @@ class StreamState:
 
     def record(self, steps: int, since_kept: int, marks: Array) -> None:
         """Note the outcome of a run that has moved `reservoir` and `window` on."""
-        if marks.max() >= 0:
+        if marked(marks[1]):  # no member diverges without straying
             for known, new in zip((self.diverged_at, self.strayed_at), marks, strict=True):
                 np.copyto(known, self.steps + new, where=(known < 0) & (new >= 0))
-        if self.diverged_at.max() >= 0:  # no infinity may reach a saved file
-            self.reservoir[self.diverged_at >= 0] = self.window[self.diverged_at >= 0] = 0
-        self.counts[:] = self.steps + steps, since_kept
+        for member in self.diverged:  # no infinity may reach a saved file
+            self.reservoir[member] = self.window[member] = 0
+        self.counts[0] += steps
+        self.counts[1] = since_kept
 
 
 def marked(steps: Array) -> dict[int, int]:
     """The step of each member that has one."""
-    return {int(member): int(steps[member]) for member in np.flatnonzero(steps >= 0)}
+    if len(steps) > 50 and steps.max() < 0:  # for fewer, a list is quicker than NumPy
+        return {}
+    return {member: step for member, step in enumerate(steps.tolist()) if step >= 0}

@@ -247,7 +247,7 @@ class Stream:
         """In one assignment, so that neither Ctrl-C nor another thread finds it half moved."""
         weights, shortcut = self._model.weights, None
         is_plain = not (state.noise or weights.exog_columns or self._settings.upsample > 1)
-        if is_plain and state.diverged_at.max() < 0:
+        if is_plain and not state.diverged:
             shortcut = getattr(extension.kernels, weights.dtype).StreamShortcut(
                 self._model.kernel,
                 *(state.reservoir, state.window, state.counts, state.parameters[:, None]),
