@@ -1,11 +1,12 @@
 """Reads and writes .npz files safely, and takes checked values out of them."""
 
+import contextlib
 import os
 import shutil
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -18,7 +19,13 @@ _CSR_PARTS = ("data", "indices", "indptr")
 
 
 def write(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
-    """Replace the file in one move, so that a failure leaves what was there."""
+    with replacing(path) as file:
+        np.savez(file, **arrays)
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file to write, which takes the path's place at the end. A failure leaves what was there."""
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: create the folder {target.parent} first.")
@@ -29,7 +36,7 @@ def write(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            np.savez(file, **arrays)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
