@@ -15,6 +15,7 @@ from echocast import DivergenceError, EchoStateNetwork, load, long_runs, loops
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import kstest
 from support import network, reference_run, run_python, waves
 
 
@@ -85,7 +86,7 @@ def test_any_cut_gives_the_same_bits(chaotic, short_legs, cuts, every, members, 
 def test_a_member_is_the_same_alone_and_in_any_batch(topology, dtype):
     esn = network(N_units=131, topology=topology, dtype=dtype, n_threads=1, lags=[2, 1])
     esn = esn.copy(rho=None, hyperparameters_to_optimize=[])
-    batch = esn.train(waves(columns=5)).stream().ensemble(39, perturbation=0.1)
+    batch = esn.train(waves(columns=5)).stream().ensemble(39, perturbation=0, noise=0.01)
     together = batch.forecast(50)
     assert len(np.unique(together[:, 0, 0])) > 35
     for member in range(39):
@@ -154,6 +155,8 @@ def test_noise_has_the_size_asked_for_and_follows_the_seed(chaotic, lorenz):
     stream = chaotic.stream()
     first = stream.ensemble(4000, perturbation=0, noise=0.01).forecast(1)[:, 0]
     assert_allclose(first.std(axis=0), 0.01 * lorenz[:5000].std(axis=0), rtol=0.05)
+    assert abs(np.corrcoef(first.T)[0, 1:]).max() < 0.05
+    assert kstest((first - first.mean(axis=0))[:, 2] / first[:, 2].std(), "norm").pvalue > 0.01
     runs = [stream.ensemble(3, noise=0.01, seed=seed).forecast(9) for seed in (1, 1, 2)]
     assert_array_equal(runs[0], runs[1])
     assert not np.array_equal(runs[0], runs[2])
@@ -189,6 +192,9 @@ def test_a_wrong_state_is_refused(chaotic):
         chaotic.stream(state=small.stream().state)
     with pytest.raises(ValueError, match="another model"):
         network(seed=1).train(waves()).stream().state = small.stream().state
+    for other in {"topology": "erdos_renyi"}, {"calibration": "flow_control"}:
+        with pytest.raises(ValueError, match="another model"):
+            network(**other).train(waves()).stream(state=small.stream().state)
     with pytest.raises(TypeError, match=r"\(members, 60\), got an array of shape \(7,\)"):
         small.stream(state=np.zeros(7))
     with pytest.raises(ValueError, match=r"state\.reservoir has NaN"):
@@ -245,7 +251,7 @@ def test_health(chaotic):
     assert health.left_range_at.tolist() == [-1, 0]
     assert not health
     assert str(stream[0].health()) == "collapsed to a fixed point"
-    assert doubling().stream([1.0]).health().diverged is True
+    assert doubling().stream([1.0]).health()  # so far
 
 
 def test_after_ctrl_c_the_stream_stands_at_a_known_step():
@@ -272,6 +278,27 @@ def test_after_ctrl_c_the_stream_stands_at_a_known_step():
     assert printed.split() == ["True"] * 3
 
 
+def test_an_interrupted_short_call_loses_no_rows():
+    printed = run_python("""
+        import signal
+        from support import *
+        stream, rows = network().train(waves()).stream(), []
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        whole = 0
+        for _ in range(20):
+            rows, start = [], stream.steps
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.005)
+                while True:
+                    rows.append(stream.advance(2000))
+            except KeyboardInterrupt as stop:
+                rows.append(getattr(stop, "partial", []))
+            whole += sum(map(len, rows)) == stream.steps - start
+        print(whole)
+    """)
+    assert int(printed) >= 15  # one can still land between the return and the append
+
+
 def test_threads_that_share_a_stream_take_turns(chaotic, short_legs):
     stream, expected = chaotic.stream(), chaotic.forecast(8001)
     with ThreadPoolExecutor(4) as pool:
@@ -282,7 +309,7 @@ def test_threads_that_share_a_stream_take_turns(chaotic, short_legs):
 
 
 def test_a_running_stream_can_be_watched(chaotic, monkeypatch, short_legs):
-    stream, seen, advanced = chaotic.stream(), [], loops.advanced
+    stream, seen, advanced = chaotic.stream(), [], loops.advance
 
     def watched(*arguments):
         watcher = threading.Thread(target=lambda: seen.append(stream.copy().steps))
@@ -290,7 +317,7 @@ def test_a_running_stream_can_be_watched(chaotic, monkeypatch, short_legs):
         watcher.join(10)
         return advanced(*arguments)
 
-    monkeypatch.setattr(loops, "advanced", watched)
+    monkeypatch.setattr(loops, "advance", watched)
     stream.advance(100, every=2)
     assert seen == [0, 37, 74]
 
@@ -340,3 +367,6 @@ def test_rows_of_a_table_are_read_by_name():
     esn = EchoStateNetwork(N_func_evals=2).train(table[:500])
     stream = esn.stream().observe(table[["b", "a"]][500:599]).observe(table[["b", "a"]].iloc[599])
     assert_array_equal(stream.forecast(3), esn.forecast(3, table))
+    for wrong in table["a"][:2], table.rename(columns={"b": "B"}):
+        with pytest.raises(ValueError, match=r"reads the columns \['a', 'b'\]"):
+            stream.observe(wrong)

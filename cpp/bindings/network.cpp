@@ -84,9 +84,11 @@ template <class Scalar>
 py::array run_steps(const Network<Scalar>& network, py::handle state, Index steps,
                     py::handle series, Index start, py::handle exog, py::handle predictions,
                     py::handle states, py::handle inputs, py::handle window, py::handle noise,
-                    bool bridges, Index every, Index since_kept, double limit, int threads) {
+                    py::handle noise_keys, Index noise_step, bool bridges, Index every,
+                    Index since_kept, double limit, int threads) {
   require(threads > 0, "threads must be positive");
   require(0 <= since_kept && since_kept < every && every <= most_steps, "every is out of range");
+  require(0 <= noise_step && noise_step <= most_steps, "noise_step is out of range");
   Run<Scalar> run = start_run(network, state, window, steps, exog, limit);
   const Index members = run.members, outputs = network.outputs();
   run.start = start;
@@ -94,7 +96,10 @@ py::array run_steps(const Network<Scalar>& network, py::handle state, Index step
   run.every = every;
   run.since_kept = since_kept;
   run.series = optional_view_of<const double, 3>(series, "series", {members, any_size, outputs});
-  run.noise = optional_view_of<const double, 3>(noise, "noise", {members, steps, outputs});
+  run.noise = optional_view_of<const double, 1>(noise, "noise", {outputs});
+  if (run.noise)
+    run.noise_keys = view_of<const std::int64_t, 1>(noise_keys, "noise_keys", {members});
+  run.noise_step = noise_step;
   run.last_state = view_of<Scalar, 2>(state, "state", run.first_state.shape);
   run.last_window = optional_view_of<Scalar, 3>(window, "window", run.first_window.shape);
   run.predictions = optional_view_of<Scalar, 3>(predictions, "predictions",
@@ -160,8 +165,8 @@ void bind_precision(py::module_ module) {
       .def("run", run_steps<Scalar>, "state"_a, "steps"_a, "series"_a = py::none(), "start"_a = 0,
            "exog"_a = py::none(), "predictions"_a = py::none(), "states"_a = py::none(),
            "inputs"_a = py::none(), "window"_a = py::none(), "noise"_a = py::none(),
-           "bridges"_a = false, "every"_a = 1, "since_kept"_a = 0,
-           "limit"_a = std::numeric_limits<double>::infinity(), "threads"_a = 1)
+           "noise_keys"_a = py::none(), "noise_step"_a = 0, "bridges"_a = false, "every"_a = 1,
+           "since_kept"_a = 0, "limit"_a = std::numeric_limits<double>::infinity(), "threads"_a = 1)
       .def("step", step_once<Scalar>);
 
   using py::object;

@@ -163,6 +163,8 @@ class StreamShortcut {
     const auto [bounded, usual] = run_briefly(network_, run, marks_);
     if (!bounded || (advancing && !usual)) return py::none();
     if (advancing) {
+      // A Ctrl-C that is raised on return would take the rows with it.
+      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
       std::copy_n(run.last_state.data, state_.size(), state_.data);
       std::copy_n(run.last_window.data, window_.size(), window_.data);
       count(run.steps);

@@ -9,9 +9,10 @@
 
 namespace echocast {
 
-class Random {
+template <class Engine>
+class Draws {
  public:
-  explicit Random(std::uint64_t seed) : engine_(seed) {}
+  explicit Draws(std::uint64_t seed) : engine_(seed) {}
 
   // Uniform on 0 to count - 1. Rejecting the lowest 2^64 mod count values removes the bias.
   std::uint64_t below(std::uint64_t count) {
@@ -39,7 +40,9 @@ class Random {
   double symmetric() { return static_cast<double>(engine_() >> 11) * 0x1p-52 - 1; }
 
   std::optional<double> spare_;
-  std::mt19937_64 engine_;
+  Engine engine_;
 };
+
+using Random = Draws<std::mt19937_64>;
 
 }  // namespace echocast

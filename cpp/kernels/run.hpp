@@ -18,8 +18,11 @@ struct Run {
   // The normalised rows before `start`, oldest first. If it is absent they come from the series,
   // whose first row also stands for those before it.
   View<const Scalar, 3> first_window;
-  // Added to each normalised prediction.
-  View<const double, 3> noise;
+  // The standard deviation of the noise on each normalised column, each member's key to it, and
+  // the number that it knows step 0 by.
+  View<const double, 1> noise;
+  View<const std::int64_t, 1> noise_keys;
+  Index noise_step = 0;
   // Whether NaN in the series stands for the prediction.
   bool bridges = false;
 

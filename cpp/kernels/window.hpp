@@ -5,6 +5,7 @@
 
 #include "kernels/layout.hpp"
 #include "kernels/network.hpp"
+#include "kernels/noise.hpp"
 #include "kernels/run.hpp"
 
 namespace echocast {
@@ -67,8 +68,11 @@ class Window {
   }
 
   void add_noise(Index step) {
+    auto noise = noise_of_step(0, 0);
     for_each_cell([&](Index member, Index column, Scalar& cell) {
-      cell += static_cast<Scalar>(run_->noise(member, step, column));
+      if (column == 0) noise = noise_of_step(run_->noise_keys(member), run_->noise_step + step);
+      if (const double size = run_->noise(column))
+        cell += static_cast<Scalar>(size * noise.normal());
     });
   }
 

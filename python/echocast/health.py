@@ -53,10 +53,11 @@ class Health:
 
 def check(model: Model, state: StreamState, steps: int, exog: Array | None, threads: int) -> Health:
     """The kernel has watched the range at every step. Only rest needs a look ahead."""
-    weights, quiet = model.weights, replace(state, noise=0.0, noise_source=None)
-    loops.require_room(model, state.members, steps)
-    rows, after = loops.advanced(model, quiet, steps, exog, threads)
-    movement = np.ptp(rows[:, steps // 2 :], axis=1) / weights.output_scaling[1]
-    collapsed = (movement < _LEAST_MOVEMENT).all(axis=1) & weights.varying.any()
-    fields = collapsed, after.strayed_at >= 0, after.diverged_at >= 0, after.strayed_at
+    weights, collapsed = model.weights, np.zeros(state.members, bool)
+    if steps >= 4 and weights.varying.any():
+        loops.require_room(model, state.members, steps)
+        rows = loops.advance(model, replace(state.copy(), noise=0.0), steps, exog, threads)
+        movement = np.ptp(rows[:, steps // 2 :], axis=1) / weights.output_scaling[1]
+        collapsed = (movement < _LEAST_MOVEMENT).all(axis=1)
+    fields = collapsed, state.strayed_at >= 0, state.diverged_at >= 0, state.strayed_at
     return Health(*(field if state.shape.batched else field.item() for field in fields))

@@ -18,7 +18,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             "kind", storage.header_of(arrays)["kind"], ["EchoStateNetwork", "Stream"]
         )
         if kind == "Stream":
-            return Stream(*stream_storage.from_arrays(arrays))
+            return Stream(*stream_storage.read(storage.header_of(arrays), arrays))
         return EchoStateNetwork._assemble(*storage.from_arrays(arrays))
     except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
         reason = f"it has no field {error}" if isinstance(error, KeyError) else str(error)

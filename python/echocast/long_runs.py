@@ -12,15 +12,17 @@ from echocast.model import Model
 from echocast.state import StreamState
 
 # About 0.1 s of work; but enough steps to repay copying the state, and few enough rows to hold.
-_LEG_CYCLES, _FEWEST_STEPS, _MOST_VALUES = 3e8, 200, 1 << 19
+_LEG_CYCLES, _FEWEST_STEPS, _MOST_VALUES = 3e8, 50, 1 << 19
 
 
-@dataclass(frozen=True)
+@dataclass
 class LongRun:
     model: Model
     every: int
     threads: int
     commit: Callable[[StreamState], None]  # takes the state after each leg
+    # The output that the caller does not have yet, and the step of the row before its first.
+    latest: tuple[Array, int] | None = None
 
     def advance(
         self,
@@ -36,36 +38,32 @@ class LongRun:
         out = self._output(state, (since_kept + steps) // self.every, out)
         leg, ahead = self._leg_steps(state), (slice(None),) * state.shape.batched
 
-        def kept_by(state: StreamState) -> int:
-            return (since_kept + state.steps - start) // self.every
-
-        try:
-            while (done := state.steps - start) < steps and len(state.diverged) < state.members:
-                count = min(leg, steps - done)
-                covariates = None if exog is None else exog[:, done : done + count]
-                rows, after = loops.advanced(
-                    self.model, state.copy(), count, covariates, self.threads, self.every
-                )
-                out[*ahead, kept_by(state) : kept_by(after)] = state.shape.restore(rows)
-                state = after
-                self.commit(state)
-                show(done_before + done + count)
-        except KeyboardInterrupt as interrupt:
-            self.commit(state)  # it may have come between the two assignments
-            interrupt.partial = out[*ahead, : kept_by(state)]  # type: ignore[attr-defined]
-            interrupt.add_note(
-                f"The stream stands at step {state.steps:,}, with {kept_by(state):,} rows of this "
-                "call kept. They are in this exception's `partial`."
-            )
-            raise
-        out[*ahead, kept_by(state) :] = np.nan  # if every member has diverged
+        self.latest, kept = (out, start - since_kept), 0
+        while (done := state.steps - start) < steps and len(state.diverged) < state.members:
+            count, state = min(leg, steps - done), state.copy()
+            covariates = None if exog is None else exog[:, done : done + count]
+            rows = loops.advance(self.model, state, count, covariates, self.threads, self.every)
+            out[*ahead, kept : (kept := kept + rows.shape[1])] = state.shape.restore(rows)
+            self.commit(state)
+            show(done_before + done + count)
+        out[*ahead, kept:] = np.nan  # if every member has diverged
         loops.report_divergence(state, start - done_before, out)
         return out
+
+    def hand_over(self, interrupt: KeyboardInterrupt, state: StreamState) -> None:
+        """Give the exception the rows that led to the state, which would otherwise be lost."""
+        out, first_step = self.latest or (self._output(state, 0, None), state.steps)
+        kept = (state.steps - first_step) // self.every
+        interrupt.partial = out[:, :kept] if state.shape.batched else out[:kept]  # type: ignore[attr-defined]
+        interrupt.add_note(
+            f"The stream stands at step {state.steps:,}. This exception's `partial` holds the "
+            f"{kept:,} rows that the call had kept by then."
+        )
 
     def _leg_steps(self, state: StreamState) -> int:
         weights = self.model.weights
         by_time = max(_LEG_CYCLES / (self.model.kernel.cycles * state.members), _FEWEST_STEPS)
-        values = weights.columns * (1 / self.every + bool(state.noise))
+        values = weights.columns / self.every
         if weights.exog_columns and weights.parameters:  # the two are joined in a copy
             values += weights.exog_columns + weights.parameters
         return int(min(by_time, max(_MOST_VALUES / (values * state.members), 16)))

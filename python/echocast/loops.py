@@ -1,7 +1,6 @@
 """Runs a trained model: open loop on observed rows, closed loop on its own predictions."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -92,19 +91,11 @@ def run_closed(
     return rows, marks
 
 
-def advanced(
+def advance(
     model: Model, state: StreamState, steps: int, exog: Array | None, threads: int, every: int = 1
-) -> tuple[Array, StreamState]:
-    """Every `every`-th of the next rows, and the state after them. It uses up `state`."""
-    noise, since_kept = None, int(state.counts[1]) % every
-    if state.noise_source:
-        source = np.random.PCG64(0)
-        source.state = state.noise_source  # type: ignore[assignment]
-        # Drawn with time first, so that it makes no difference where a run is cut.
-        shape = steps, state.members, model.weights.columns
-        noise = np.random.Generator(source).standard_normal(shape).swapaxes(0, 1)
-        noise *= state.noise * model.weights.disturbable
-        state = replace(state, noise_source=dict(source.state))
+) -> Array:
+    """Moves `state` on in place, and gives the last of every so many rows."""
+    since_kept = int(state.counts[1]) % every
     rows, marks = run_closed(
         model.kernel,
         state.reservoir,
@@ -113,13 +104,15 @@ def advanced(
         every,
         since_kept,
         exog=with_parameters(exog, state.parameters, steps),
-        noise=noise,
+        noise=state.noise * model.weights.disturbable if state.noise else None,
+        noise_keys=state.noise_keys,
+        noise_step=state.steps,
         threads=threads,
     )
     for member in state.diverged:
         rows[member] = np.nan
     state.record(steps, (since_kept + steps) % every, marks)
-    return rows, state
+    return rows
 
 
 def after_observing(
@@ -145,11 +138,10 @@ def forecast(
     model: Model, state: StreamState, steps: int, exog: Array | None, threads: int
 ) -> Array:
     """It uses up `state`."""
-    require_room(model, state.members, steps * (3 if state.noise else 1))
+    require_room(model, state.members, steps)
     first_step = state.steps
-    rows, after = advanced(model, state, steps, exog, threads)
-    result = state.shape.restore(rows)
-    report_divergence(after, first_step, result)
+    result = state.shape.restore(advance(model, state, steps, exog, threads))
+    report_divergence(state, first_step, result)
     return result
 
 

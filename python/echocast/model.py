@@ -3,7 +3,7 @@
 import functools
 import itertools
 import zlib
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from echocast.checks import Array
 from echocast.compiled import Compiled, Dynamics, Wiring, compile_network, factored
 from echocast.rules import Count, Fraction, NonNegative, Positive, Real
 from echocast.series import Names, Shape
-from echocast.weights.matrices import Matrix, scaled
+from echocast.weights.matrices import Matrix, entries, scaled
 
 # In standard deviations of the training data. No forecast that far out means anything.
 DIVERGENCE_LIMIT = 1e6
@@ -193,7 +193,10 @@ class Model(Compiled):
     @functools.cached_property
     def fingerprint(self) -> int:
         """Tells a state of this model from one of the same shape that another has driven."""
-        parts = self.weights.Win, self.weights.scaling, astuple(self.hyper), self.weights.lags
+        weights, links = self.weights, entries(self.weights.W)
+        parts: list[Any] = [weights.Win, weights.scaling, weights.lags, weights.observed]
+        parts += [list(vars(self.hyper).values()), () if self.gains is None else self.gains]
+        parts += [np.count_nonzero(links), links.max(initial=0), links.min(initial=0)]
         return zlib.crc32(np.concatenate([np.ravel(part) for part in parts], dtype="<f8").data)
 
     @property

@@ -24,14 +24,14 @@ def plot_forecast(
     dt: float = 1.0,
     threshold: float = 0.3,
     scale: ArrayLike | None = None,
-    names: Sequence[str] = (),
+    names: Sequence[str] | None = None,
 ) -> Any:
     """The first six columns of a forecast against the truth, with the valid time marked.
 
     `forecast` is (T,), (T, D), or an ensemble (B, T, D), for which the median valid time is marked.
     `dt`, `threshold` and `scale` are as for `valid_time`.
     """
-    names, actual = list(names) or column_names(truth), _table("truth", truth)
+    names, actual = column_names(truth) if names is None else list(names), _table("truth", truth)
     members = checks.real_array("forecast", forecast)
     if actual.shape[1] == 1 and members.shape[-1:] == (len(actual),):
         members = members[..., None]
@@ -55,7 +55,11 @@ def plot_forecast(
 
 
 def plot_long_run(
-    run: ArrayLike, data: ArrayLike, dt: float = 1.0, every: int = 1, names: Sequence[str] = ()
+    run: ArrayLike,
+    data: ArrayLike,
+    dt: float = 1.0,
+    every: int = 1,
+    names: Sequence[str] | None = None,
 ) -> Any:
     """The attractor, distribution and power spectrum of a run against those of the data.
 
@@ -64,8 +68,10 @@ def plot_long_run(
     """
     from scipy.signal import welch
 
-    names, observed = list(names) or column_names(data), _table("data", data)
-    ours = _table("run", run, observed.shape[1])
+    names, observed = column_names(data) if names is None else list(names), _table("data", data)
+    rows = checks.real_array("run", run)
+    ended = np.logical_and.accumulate(np.isnan(rows.reshape(len(rows), -1)[::-1]).all(axis=1))
+    ours = _table("run", rows[: len(rows) - ended.sum()], observed.shape[1])
     dt, every = rules.positive("dt", dt), rules.count("every", every)
     columns = min(observed.shape[1], 3)
     names = labels(names, observed.shape[1])

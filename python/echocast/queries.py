@@ -43,7 +43,7 @@ def start(
             return state
         return replace(state.select(np.zeros(len(parameters), int)), parameters=parameters)
     series = _series(model, "history", history)
-    parameters = parameters_for(model, given, len(series), may_branch=True)
+    parameters = parameters_for(model, given, len(series), may_branch=input_parameters is not None)
     if len(parameters) > len(series):
         series = series.repeated(len(parameters))
     covariates = _covariates(model, "history_exog", exog, len(series))
@@ -89,8 +89,9 @@ def parameters_for(model: Model, value: Any, members: int, may_branch: bool = Fa
         require_room_for_members(model, members)
     if table.shape not in [(count, 1), (count, members)]:
         raise ValueError(
-            f"{name} has shape {np.shape(value)}, but there are {members} series. Pass {name}= "
-            f"as ({count}, {members}), with a column for each, or as ({count}, 1) for all."
+            f"{name} has shape {np.shape(value)}, for {members} series. Pass {name}= as "
+            + f"({count}, {members}), with a column for each, or for all as " * (members > 1)
+            + f"({count}, 1)."
         )
     return np.broadcast_to(table, (count, members)).T.copy()
 
@@ -141,7 +142,10 @@ def _new_rows(name: str, value: Any, widths: tuple[int, int], state: StreamState
         lead, width = f"{state.members}, " * batched, widths[0]
         raise ValueError(
             f"{name} has shape {array.shape}. This stream takes one row as ({lead}{width}"
-            f"{',' * (not batched)}), or several as ({lead}time, {width})."
+            f"{',' * (not batched)}), or several as ({lead}time, {width})"
+            + f" or, with the observed columns only, ({lead}time, {widths[1]})"
+            * (widths[1] < width)
+            + "."
         )
     return table
 

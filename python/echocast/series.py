@@ -47,10 +47,19 @@ def by_name(value: Any, names: tuple[str, ...], needed: tuple[int, ...] = ()) ->
         return value
     if isinstance(value, list | tuple):
         return [by_name(item, names, needed) for item in value]
-    labels = getattr(value, "columns", value.index if hasattr(value, "iloc") else ())
-    for wanted in list(names), [names[at] for at in needed]:
-        if wanted and all(name in labels for name in wanted):
+    if not hasattr(value, "iloc"):
+        return value
+    if value.ndim == 1 and value.name in names and len(names) > 1:
+        value = value.to_frame()
+    labels = getattr(value, "columns", value.index)
+    for wanted in list(names), [names[at] for at in needed or range(len(names))]:
+        if all(name in labels for name in wanted):
             return value[wanted]
+    if any(name in labels for name in names):
+        raise ValueError(
+            f"The network reads the columns {checks.show(wanted)}, but got "
+            f"{checks.show(list(labels))}. Rename them, or pass an array to read by position."
+        )
     return value
 
 

@@ -1,7 +1,7 @@
 """All that a closed loop needs to go on from where it stands."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from echocast.checks import Array
 from echocast.model import Model, Position
 from echocast.series import Shape
 
-_BY_MEMBER = ("reservoir", "window", "parameters", "diverged_at", "strayed_at")
+_BY_MEMBER = ("reservoir", "window", "parameters", "diverged_at", "strayed_at", "noise_keys")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,18 +22,19 @@ class StreamState:
     parameters: Array
     diverged_at: Array  # a step, or -1
     strayed_at: Array  # the first step outside the usual range, or -1
+    noise_keys: Array
     counts: Array  # the steps taken, and those since a row was last kept
     shape: Shape
     fingerprint: int  # of the model
     noise: float = 0.0
-    noise_source: dict[str, Any] | None = None  # the state of a PCG64 generator
 
     @classmethod
     def at(cls, model: Model, position: Position, parameters: Array) -> Self:
-        unmarked = np.empty((2, len(position.states)), np.int64)
+        unmarked = np.empty((3, len(position.states)), np.int64)
         unmarked.fill(-1)
         window, counts = model.weights.standardised(position.rows), np.zeros(2, np.int64)
-        arrays = position.states.copy(), window, parameters, unmarked[0], unmarked[1], counts
+        diverged_at, strayed_at, keys = unmarked
+        arrays = position.states.copy(), window, parameters, diverged_at, strayed_at, keys, counts
         return cls(*arrays, position.shape, model.fingerprint)
 
     @property

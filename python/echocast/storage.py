@@ -26,6 +26,7 @@ from echocast.settings import Settings
 FORMAT_VERSION = 2
 
 Header = dict[str, Any]
+Described = tuple[Header, dict[str, Array]]
 
 
 def packed(header: Header, arrays: Mapping[str, Array]) -> dict[str, Array]:
@@ -58,7 +59,7 @@ def from_arrays(arrays: Mapping[str, Array]) -> tuple[Settings, Model | None]:
     return read_network(header, arrays)
 
 
-def describe_network(settings: Settings, model: Model | None) -> tuple[Header, dict[str, Array]]:
+def describe_network(settings: Settings, model: Model | None) -> Described:
     plain = {field.name: getattr(settings, field.name) for field in fields(settings)}
     plain["calibration"] = settings.calibration and settings.calibration.spec()
     plain["validation_metric"] = None  # it is code
@@ -106,6 +107,9 @@ def _read_model(arrays: Mapping[str, Array], header: Any, settings: Settings) ->
     columns = checks.integer("The number of columns", Wout.shape[1], 1, scaling.shape[1])
     if not (scaling[1] > 0).all():
         raise ValueError("scaling holds a scale that is not positive")
+    extent = take(arrays, "extent", 2, columns)
+    if (extent[0] > extent[1]).any():
+        raise ValueError("extent has a lowest value above the highest")
     parameters = len(settings.input_parameters or ())
     exog_columns = checks.integer(
         "The number of covariates", scaling.shape[1] - columns - parameters
@@ -118,7 +122,7 @@ def _read_model(arrays: Mapping[str, Array], header: Any, settings: Settings) ->
         settings.lags,
         settings.observed(columns),
         scaling,
-        take(arrays, "extent", 2, columns),
+        extent,
         parameters,
         settings.readout_input,
         settings.dtype,

@@ -18,6 +18,7 @@ from echocast import (
     loops,
     queries,
     rules,
+    storage,
     stream_storage,
 )
 from echocast.checks import Array
@@ -91,15 +92,24 @@ class Stream:
             DivergenceError: If a member blows up, once the others have finished.
             KeyboardInterrupt: With the rows up to `stream.steps` in its `partial`.
         """
-        with self._turn:
-            state, shortcut = self._current
-            is_plain = shortcut and exog is None and out is None and type(every) is int
-            if is_plain and every == 1 and (rows := shortcut.look_ahead(n_steps, True)) is not None:
-                return rows
-            steps = checks.integer("n_steps", n_steps, 0, _MOST_STEPS)
-            run, future = self._long_run(every), self._future(exog, state, steps)
-            with progress_bar("Advancing", "steps", unit_scale=True) as show:
-                return run.advance(state, steps, future, out, lambda done: show(done, steps))
+        run = None
+        try:
+            with self._turn:
+                state, shortcut = self._current
+                is_plain = shortcut and exog is None and out is None and type(every) is int
+                if (
+                    is_plain
+                    and every == 1
+                    and (rows := shortcut.look_ahead(n_steps, True)) is not None
+                ):
+                    return rows
+                steps = checks.integer("n_steps", n_steps, 0, _MOST_STEPS)
+                run, future = self._long_run(every), self._future(exog, state, steps)
+                with progress_bar("Advancing", "steps", unit_scale=True) as show:
+                    return run.advance(state, steps, future, out, lambda done: show(done, steps))
+        except KeyboardInterrupt as interrupt:
+            (run or self._long_run(1)).hand_over(interrupt, self._current.state)
+            raise
 
     def chunks(
         self,
@@ -117,18 +127,23 @@ class Stream:
 
         def iterate() -> Iterator[Array]:
             done = 0
-            with progress_bar("Advancing", "steps", unit_scale=True) as show:
-                while left := _MOST_STEPS if total is None else total - done:
-                    with self._turn:
-                        state = self._current.state
-                        steps = min(rows * run.every - state.counts[1].item() % run.every, left)
-                        ahead = None if future is None else future[:, done:]
-                        chunk = run.advance(
-                            state, steps, ahead, None, lambda at: show(at, total), done
-                        )
-                    done += steps
-                    if chunk.size:
-                        yield chunk
+            try:
+                with progress_bar("Advancing", "steps", unit_scale=True) as show:
+                    while left := _MOST_STEPS if total is None else total - done:
+                        with self._turn:
+                            state = self._current.state
+                            steps = min(rows * run.every - int(state.counts[1]) % run.every, left)
+                            ahead = None if future is None else future[:, done:]
+                            chunk = run.advance(
+                                state, steps, ahead, None, lambda at: show(at, total), done
+                            )
+                        done += steps
+                        if chunk.size:
+                            run.latest = None
+                            yield chunk
+            except KeyboardInterrupt as interrupt:
+                run.hand_over(interrupt, self._current.state)
+                raise
 
         return iterate()
 
@@ -151,14 +166,21 @@ class Stream:
         state = state.select(np.arange(state.members).repeat(count))
         latest, rng = state.window[:, -1], Purpose.ENSEMBLE.generator(seed)
         latest += perturbation * weights.disturbable * rng.standard_normal(latest.shape)
-        source = dict(rng.bit_generator.state) if noise else None
-        return self._at(replace(state, noise=noise, noise_source=source))
+        keys = rng.integers(2**62, size=state.members)
+        return self._at(replace(state, noise=noise, noise_keys=keys))
 
-    def health(self, n_steps: int = 1000, exog: ArrayLike | None = None) -> health.Health:
-        """Whether the run is sound, in every step so far and in a look `n_steps` ahead."""
-        state, steps = self.state, checks.integer("n_steps", n_steps, 10, _MOST_STEPS)
-        future = self._future(exog, state, steps)
-        return health.check(self._model, state, steps, future, self._settings.threads)
+    def health(self, n_steps: int | None = None, exog: Any = None) -> health.Health:
+        """Whether the run has been sound in every step so far, and has not come to rest.
+
+        To tell the latter it looks `n_steps` ahead: by default 1,000, or as far as `exog` goes.
+        """
+        state, settings = self.state, self._settings
+        if n_steps is None and self._model.weights.exog_columns:
+            steps = 0 if exog is None else np.shape(exog)[np.ndim(exog) == 3] // settings.upsample
+        else:
+            steps = checks.integer("n_steps", 1000 if n_steps is None else n_steps, 4, _MOST_STEPS)
+        future = self._future(exog, state, steps) if steps else None
+        return health.check(self._model, state, steps, future, settings.threads)
 
     def copy(self) -> "Stream":
         """An independent stream at the same point."""
@@ -218,6 +240,9 @@ class Stream:
             raise IndexError(f"{checks.show(index)} picks no list of members. Keep at least one.")
         return self._at(state.select(members.reshape(-1), batched=members.ndim == 1))
 
+    def __len__(self) -> int:
+        return self.members
+
     def __repr__(self) -> str:
         return f"<Stream of {self.members} member(s) at step {self.steps:,}>"
 
@@ -228,10 +253,13 @@ class Stream:
         return self.copy()
 
     def __getstate__(self) -> dict[str, Array]:
-        return stream_storage.to_arrays(self._settings, self._model, self.state)
+        return storage.packed(*self._describe())
 
     def __setstate__(self, arrays: dict[str, Array]) -> None:
-        Stream.__init__(self, *stream_storage.from_arrays(arrays))
+        Stream.__init__(self, *stream_storage.read(storage.header_of(arrays), arrays))
+
+    def _describe(self) -> storage.Described:
+        return stream_storage.describe(self._settings, self._model, self.state)
 
     def _at(self, state: StreamState) -> "Stream":
         return Stream(self._settings, self._model, state)

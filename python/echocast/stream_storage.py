@@ -13,18 +13,19 @@ from echocast.series import Shape
 from echocast.settings import Settings
 from echocast.state import StreamState
 
-_ARRAYS = ("reservoir", "window", "parameters", "diverged_at", "strayed_at", "counts")
+_ARRAYS = ("reservoir", "window", "parameters", "diverged_at", "strayed_at", "noise_keys", "counts")
 
 
-def to_arrays(settings: Settings, model: Model, state: StreamState) -> dict[str, Array]:
+def describe(settings: Settings, model: Model, state: StreamState) -> storage.Described:
     header, arrays = storage.describe_network(settings, model)
-    plain = {"shape": asdict(state.shape), "noise": state.noise, "noise_source": state.noise_source}
+    plain = {"shape": asdict(state.shape), "noise": state.noise}
     arrays |= {f"stream_{name}": getattr(state, name) for name in _ARRAYS}
-    return storage.packed(header | {"kind": "Stream", "stream": plain}, arrays)
+    return header | {"kind": "Stream", "stream": plain}, arrays
 
 
-def from_arrays(arrays: Mapping[str, Array]) -> tuple[Settings, Model, StreamState]:
-    header = storage.header_of(arrays)
+def read(
+    header: storage.Header, arrays: Mapping[str, Array]
+) -> tuple[Settings, Model, StreamState]:
     settings, model = storage.read_network(header, arrays)
     if model is None:
         raise ValueError("its stream has no trained model")
@@ -49,7 +50,7 @@ def checked_state(model: Model, state: Any) -> StreamState:
         "reservoir": ((members, weights.units), weights.dtype),
         "window": ((members, max(weights.lags), weights.columns), weights.dtype),
         "parameters": ((members, weights.parameters), "float64"),
-        **dict.fromkeys(["diverged_at", "strayed_at"], ((members,), "int64")),
+        **dict.fromkeys(["diverged_at", "strayed_at", "noise_keys"], ((members,), "int64")),
         "counts": ((2,), "int64"),
     }
     arrays: dict[str, Any] = {}
@@ -68,8 +69,7 @@ def checked_state(model: Model, state: Any) -> StreamState:
             "state comes from another model, or from an earlier training of this one. "
             "Start a new stream with esn.stream(history=...)."
         )
-    if arrays["counts"].min() < 0 or (state.shape.flat and weights.columns > 1):
+    is_timely = arrays["counts"].min() >= 0 and arrays["diverged_at"].max() <= arrays["counts"][0]
+    if not is_timely or (state.shape.flat and weights.columns > 1):
         raise ValueError(f"state is not consistent: counts {state.counts}, {state.shape}.")
-    if noise := rules.non_negative("state.noise", state.noise):
-        np.random.PCG64(0).state = state.noise_source  # type: ignore[assignment]
-    return replace(state, **arrays, noise=noise, noise_source=state.noise_source if noise else None)
+    return replace(state, **arrays, noise=rules.non_negative("state.noise", state.noise))

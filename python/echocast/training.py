@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from echocast.checks import Array
 from echocast.compiled import stored_for_speed
 from echocast.dataset import Dataset
 from echocast.features import Features
@@ -11,21 +12,29 @@ from echocast.readout import solver_for
 from echocast.reservoir import draw_bias
 from echocast.seeds import Purpose
 from echocast.settings import Settings
+from echocast.weights.matrices import Matrix
 
 
-def draw_weights(settings: Settings, data: Dataset, seed: int | None) -> Weights:
-    n, columns, recurrent = settings.N_units, data.series.columns, settings.recurrent_initializer
+def draw_matrices(settings: Settings, inputs: int, seed: int | None) -> tuple[Matrix, Array, bool]:
+    """W, Win with the bias as its last column, and whether W has unit radius."""
+    n, recurrent = settings.N_units, settings.recurrent_initializer
     Win = settings.feedback_initializer.build(
-        n, data.inputs, Purpose.FEEDBACK.seed(seed), settings.dtype
+        n, inputs, Purpose.FEEDBACK.seed(seed), settings.dtype
     )
     W, has_unit_radius = recurrent.build_scaled(n, 1, Purpose.RECURRENT.seed(seed), settings.dtype)
     if recurrent.rescales and not has_unit_radius and settings.rho != 0:
         recurrent.warn_of_zero_radius("cannot be scaled by rho")
+    Win = np.column_stack([Win, draw_bias(n, seed)])
+    return stored_for_speed(W, settings.sparse), Win, has_unit_radius
+
+
+def draw_weights(settings: Settings, data: Dataset, seed: int | None) -> Weights:
+    W, Win, has_unit_radius = draw_matrices(settings, data.inputs, seed)
     return Weights(
-        stored_for_speed(W, settings.sparse),
-        np.column_stack([Win, draw_bias(n, seed)]),
+        W,
+        Win,
         settings.lags,
-        settings.observed(columns),
+        settings.observed(data.series.columns),
         data.scaling,
         data.extent,
         data.parameters,
