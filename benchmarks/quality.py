@@ -71,11 +71,8 @@ def takeover() -> None:
     print(f"\nTaken over from echostatenetwork: {worst:.1e} apart in 100 steps (target 1e-8)")
 
 
-def electricity(folder: Path | None) -> None:
+def electricity(folder: Path) -> None:
     """Each week of the last year, from a network searched and trained on the years before."""
-    if folder is None or not importlib.util.find_spec("pandas"):
-        print("\nelectricity needs pandas, and --data, a folder with vic_electricity.csv.")
-        return
     import pandas as pd
 
     table = pd.read_csv(folder / "vic_electricity.csv")

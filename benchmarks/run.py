@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 # These pin old BLAS kernels, which would slow the peers down.
@@ -30,6 +31,7 @@ def main() -> None:
     import search
     import speed
     import streams
+    import tables
 
     benchmarks = {
         "closed_loop": speed.closed_loop,
@@ -53,11 +55,24 @@ def main() -> None:
         "systems": search.systems,
         "memory": quality.memory,
         "takeover": quality.takeover,
-        "electricity": lambda: quality.electricity(arguments.data),
+        "scaling": tables.scaling,
     }
+    on_data = {
+        "electricity": quality.electricity,
+        "m4": tables.m4_hourly,
+        "day_ahead": tables.electricity,
+        "short_series": tables.short_series,
+    }
+
+    def with_data(run: Callable[[Path], None]) -> Callable[[], None]:
+        return lambda: run(arguments.data) if arguments.data else print("Skipped: needs --data.")
+
+    benchmarks |= {name: with_data(run) for name, run in on_data.items()}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(benchmarks)}")
-    parser.add_argument("--data", type=Path, help="a folder with vic_electricity.csv")
+    parser.add_argument(
+        "--data", type=Path, help="a folder with the data sets of docs/benchmarks.md"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(benchmarks):
         parser.error(f"unknown benchmarks {sorted(unknown)}; choose from {', '.join(benchmarks)}")

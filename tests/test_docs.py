@@ -1,19 +1,26 @@
-"""Runs the Python in the manual. The blocks of a page share one namespace, in order."""
+"""Runs the Python and the commands in the manual. The blocks of a page share one namespace, in order."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
+from echocast.cli import main
+from echocast.plots import pyplot
 
 ROOT = Path(__file__).parent.parent
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def run_page(page):
     namespace = {}
-    for block in BLOCK.findall(page.read_text(encoding="utf-8")):
-        exec(compile(block, str(page), "exec"), namespace)
+    for language, block in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if language == "python":
+            exec(compile(block, str(page), "exec"), namespace)
+        for command in re.findall("^echocast (.*)", block, re.MULTILINE):
+            assert main(shlex.split(command)) == 0
+    pyplot().close("all")
     return namespace
 
 

@@ -1,12 +1,17 @@
 """Fast echo state network forecasting."""
 
-from echocast import dynamics, plots, weights
+from typing import TYPE_CHECKING, Any
+
+from echocast import dynamics, extras, plots, weights
 from echocast.extension import build_info
 from echocast.loading import load
 from echocast.loops import DivergenceError
 from echocast.network import EchoStateNetwork, NotTrainedError
 from echocast.reservoir import Reservoir
 from echocast.stream import Stream
+
+if TYPE_CHECKING:
+    from echocast.forecasting.forecaster import Forecaster as Forecaster
 
 __version__ = "0.2.0"
 
@@ -22,3 +27,13 @@ __all__ = [
     "plots",
     "weights",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Forecaster is imported on first use, and is not in __all__, because it needs pandas."""
+    if name != "Forecaster":
+        raise AttributeError(f"module 'echocast' has no attribute {name!r}")
+    extras.require("pandas", "tables")
+    from echocast.forecasting.forecaster import Forecaster
+
+    return Forecaster

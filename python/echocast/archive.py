@@ -23,14 +23,19 @@ def write(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
         np.savez(file, **arrays)
 
 
-@contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file to write, which takes the path's place at the end. A failure leaves what was there."""
+def writable(path: str | os.PathLike[str]) -> Path:
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: create the folder {target.parent} first.")
     if target.exists() and not target.is_file():
         raise OSError(f"Cannot save to {path}: it is not a regular file. Give a file name.")
+    return target
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file to write, which takes the path's place at the end. A failure leaves what was there."""
+    target = writable(path)
     draft = target.with_name(f".echocast-{os.urandom(8).hex()}.tmp")
     try:
         with draft.open("xb") as file:

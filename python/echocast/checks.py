@@ -93,6 +93,12 @@ def number(
     return result
 
 
+def executor(value: Any) -> Any:
+    if value is not None and (isinstance(value, type) or not hasattr(value, "submit")):
+        raise TypeError(f"executor must be a running Executor, got {show(value)}.")
+    return value
+
+
 def precision(name: str, value: Any) -> str:
     try:
         label = "None" if value is None else np.dtype(value).name

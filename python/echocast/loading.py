@@ -3,24 +3,36 @@
 import os
 from typing import Any
 
+import echocast
 from echocast import archive, checks, storage, stream_storage
 from echocast.network import EchoStateNetwork
 from echocast.stream import Stream
 
+_KINDS = ("EchoStateNetwork", "Stream", "Forecaster")
+
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read the network or stream that `save` wrote. Nothing in the file is executed."""
+    """Read the network, stream or forecaster that `save` wrote. Nothing in the file is executed."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be a file name, got {checks.show(path)}.")
     try:
         arrays = archive.read(path)
-        kind = checks.choice(
-            "kind", storage.header_of(arrays)["kind"], ["EchoStateNetwork", "Stream"]
-        )
+        kind = checks.choice("kind", storage.header_of(arrays)["kind"], _KINDS)
+        if kind == "Forecaster":
+            forecaster = echocast.Forecaster()
+            forecaster.__setstate__(arrays)
+            return forecaster
         if kind == "Stream":
             return Stream(*stream_storage.read(storage.header_of(arrays), arrays))
         return EchoStateNetwork._assemble(*storage.from_arrays(arrays))
-    except (ValueError, TypeError, KeyError, RecursionError, OverflowError) as error:
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        RecursionError,
+        OverflowError,
+    ) as error:
         reason = f"it has no field {error}" if isinstance(error, KeyError) else str(error)
         raise ValueError(
             f"Cannot load {path} as an echocast model: {reason.rstrip('.')}. "

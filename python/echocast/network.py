@@ -108,8 +108,7 @@ class EchoStateNetwork:
         """
         settings, strategy = self._settings, check_strategy(validation_strategy)
         n_seeds = checks.integer("n_seeds", n_seeds, 1, 10_000)
-        if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
-            raise TypeError(f"executor must be a running Executor, got {checks.show(executor)}.")
+        checks.executor(executor)
         if checks.flag("plot_training", plot_training):
             plots.pyplot()  # fails now, not after the search
         if settings.rho is not None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from echocast import checks, rules
+from echocast import checks, extras, rules
 from echocast.checks import Array
 from echocast.dynamics.metrics import valid_time
 from echocast.series import column_names
@@ -134,13 +134,7 @@ def labels(names: Sequence[str], columns: int) -> list[str]:
 
 
 def pyplot() -> Any:
-    try:
-        import matplotlib.pyplot
-    except ImportError as error:
-        raise ImportError(
-            "Plots need matplotlib. Install echocast with its plot extra: pip install '.[plot]'."
-        ) from error
-    return matplotlib.pyplot
+    return extras.require("matplotlib.pyplot", "plot")
 
 
 def _table(name: str, value: ArrayLike, columns: int | None = None) -> Array:

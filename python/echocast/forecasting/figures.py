@@ -1,0 +1,125 @@
+"""Pictures of a dated forecast, and of a backtest."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from echocast import checks
+from echocast.forecasting import panel, results
+from echocast.forecasting.columns import Columns, Label
+from echocast.plots import DATA_COLOUR, MODEL_COLOUR, pyplot
+
+MOST_PANELS = 6
+
+
+def own_names(columns: Columns) -> tuple[str, str]:
+    """What a backtest calls its origin and step columns, beside the caller's."""
+    taken = {columns.time, *columns.series, *columns.targets}
+    return "origin" + "_" * ("origin" in taken), "step" + "_" * ("step" in taken)
+
+
+def of_forecast(
+    panels: list[tuple[panel.Key, Label, pd.Series, pd.DataFrame]],
+    time: Label,
+    levels: tuple[float, ...],
+) -> Any:
+    """Each panel is a series, a target, its latest values and its forecast."""
+    figure = pyplot().figure(figsize=(10, 1 + 2.2 * len(panels)), layout="constrained")
+    axes = figure.subplots(len(panels), squeeze=False)[:, 0]
+    for axis, (key, target, latest, forecast) in zip(axes, panels, strict=True):
+        axis.plot(
+            _local(latest.index), latest.to_numpy(), color=DATA_COLOUR, linewidth=1, label="data"
+        )
+        _draw_bands(axis, forecast, time, target, levels)
+        _label(axis, key, target, time)
+    _legend(axes[0])
+    return figure
+
+
+def of_backtest(
+    forecasts: pd.DataFrame,
+    by_horizon: pd.DataFrame,
+    columns: Columns,
+    levels: tuple[float, ...],
+    series: Any,
+    target: Any,
+) -> Any:
+    target = columns.targets[0] if target is None else target
+    if target not in columns.targets:
+        raise ValueError(
+            f"target={target!r} is unknown. {checks.suggest(target, map(str, columns.targets))}"
+        )
+    keys = list(map(tuple, forecasts[list(columns.series)].to_numpy(object)))
+    key = keys[0] if series is None else panel.pick(series, keys)
+    rows = forecasts[[each == key for each in keys]]
+    figure = pyplot().figure(figsize=(11, 6.5), layout="constrained")
+    axes = figure.subplot_mosaic([["runs", "runs"], ["error", "coverage"]])
+
+    actual = rows.drop_duplicates(columns.time)
+    line = {"color": DATA_COLOUR, "linewidth": 1, "label": "data"}
+    for _, window in rows.groupby(own_names(columns)[0]):
+        axes["runs"].plot(_local(window[columns.time]), window[f"{target}_actual"], **line)
+        _draw_bands(axes["runs"], window, columns.time, target, levels)
+    if len(actual) == rows[own_names(columns)[0]].nunique():  # lines of one point would not show
+        axes["runs"].plot(_local(actual[columns.time]), actual[f"{target}_actual"], **line)
+    _label(axes["runs"], key, target, columns.time)
+    _legend(axes["runs"])
+
+    scores = by_horizon[by_horizon["target"] == target]
+    axes["error"].plot(scores["step"], scores["mae"], ".-", color=MODEL_COLOUR, label="forecast")
+    axes["error"].plot(
+        scores["step"], scores["naive_mae"], ".-", color="0.6", label="seasonal naive"
+    )
+    axes["error"].set(xlabel="steps ahead", ylabel="mean absolute error", ylim=(0, None))
+    _legend(axes["error"])
+    for level in levels:
+        (drawn,) = axes["coverage"].plot(
+            scores["step"], scores[f"coverage_{level:g}"], ".-", label=f"{level:g}%"
+        )
+        axes["coverage"].axhline(level, color=drawn.get_color(), linestyle=":")
+    axes["coverage"].set(
+        xlabel="steps ahead", ylabel="coverage, %", ylim=(0, 103), visible=bool(levels)
+    )
+    _legend(axes["coverage"])
+    return figure
+
+
+def _draw_bands(
+    axis: Any, forecast: pd.DataFrame, time: Label, target: Label, levels: Iterable[float]
+) -> None:
+    times = _local(forecast[time])
+    marker = "." * (len(times) < 4)
+    axis.plot(
+        times, forecast[target], color=MODEL_COLOUR, linewidth=1.4, marker=marker, label="forecast"
+    )
+    for rank, level in enumerate(sorted(levels)):
+        low, high = (forecast[name] for name in results.bound_names(target, [level])[1:])
+        style = {
+            "color": MODEL_COLOUR,
+            "alpha": 0.25 / (1 + rank),
+            "linewidth": 4 * (len(times) == 1),
+        }
+        axis.fill_between(times, low, high, label=f"{level:g}%", **style)
+
+
+def _local(times: Any) -> Any:
+    index = pd.Index(times)
+    return (index.tz_localize(None) if index.dtype.kind == "M" else index).to_numpy()
+
+
+def _label(axis: Any, key: panel.Key, target: Label, time: Label) -> None:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    axis.set_title(", ".join(map(str, key)), loc="left", parse_math=False)
+    axis.set_ylabel(str(target), parse_math=False)
+    axis.set_xlabel(str(time), parse_math=False)
+    if isinstance(locator := axis.xaxis.get_major_locator(), AutoDateLocator):
+        axis.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
+def _legend(axis: Any) -> None:
+    handles, labels = axis.get_legend_handles_labels()
+    once = dict(zip(labels, handles, strict=True))
+    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderpad": 0}
+    axis.legend(once.values(), once, ncols=max(len(once), 1), frameon=False, **place)

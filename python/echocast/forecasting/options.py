@@ -1,0 +1,58 @@
+"""The keywords of Forecaster, with their rules."""
+
+import zoneinfo
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, Any, Self
+
+from echocast import checks, extension, rules
+from echocast.rules import optional
+
+MAX_HORIZON = 1_000_000
+steps_ahead = partial(rules.count, high=MAX_HORIZON)
+
+
+def _seasons(name: str, value: Any) -> tuple[float, ...]:
+    periods = value if isinstance(value, Iterable) else [value]
+    return tuple(
+        sorted(set(rules.list_of(partial(checks.number, low=1, high=1e6), 4)(name, periods)))
+    )
+
+
+def _zone(name: str, value: Any) -> str:
+    try:
+        return zoneinfo.ZoneInfo(str(value)).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(
+            f"{name}={checks.show(value)} is unknown. Give a name such as 'Europe/Berlin'."
+        ) from None
+
+
+def levels(value: Any) -> tuple[float, ...]:
+    """Percentages, each once."""
+    given = () if value is None else value if isinstance(value, Iterable) else [value]
+    shares = rules.list_of(checks.number, 99)("level", given)
+    if bad := [share for share in shares if not 1 <= share <= 99.99]:
+        raise ValueError(
+            f"Each level must be a percentage from 1 to 99.99, such as 80, got {bad[0]:g}."
+        )
+    return tuple(dict.fromkeys(shares))
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: Annotated[int, partial(checks.integer, high=2**64)] = 0
+    season: Annotated[tuple[float, ...] | None, optional(_seasons)] = None
+    horizon: Annotated[int | None, optional(steps_ahead)] = None
+    timezone: Annotated[str | None, optional(_zone)] = None
+    dayfirst: Annotated[bool | None, optional(checks.flag)] = None
+    n_threads: Annotated[int | None, rules.thread_count] = None
+
+    def changed(self, **keywords: Any) -> Self:
+        checks.known_keywords("Forecaster", keywords, vars(self))
+        return replace(self, **rules.checked(Options, keywords))
+
+    @property
+    def threads(self) -> int:
+        return self.n_threads or extension.usable_cores()

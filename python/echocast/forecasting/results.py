@@ -1,0 +1,48 @@
+"""Puts forecasts into tables."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from echocast.checks import Array
+from echocast.forecasting.columns import Columns, Label
+from echocast.forecasting.panel import Key
+
+
+def bound_names(target: Label, levels: Iterable[float]) -> list[Label]:
+    """In the order of Ensemble.forecast."""
+    return [target, *(f"{target}_{side}_{level:g}" for level in levels for side in ("lo", "hi"))]
+
+
+def table_of(
+    columns: Columns,
+    keys: Sequence[Key],
+    times: Sequence[pd.Index],
+    values: list[tuple[Label, Any]],
+) -> pd.DataFrame:
+    """Each key and index of times stands for a block of rows."""
+    counts = [len(block) for block in times]
+    ids = [
+        (label, pd.Index([key[at] for key in keys]).repeat(counts))
+        for at, label in enumerate(columns.series)
+    ]
+    parts = [*ids, (columns.time, joined(times)), *values]
+    names = [name for name, _ in parts]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(
+            f"The result needs the name {twice[0]!r}. Rename your column of that name."
+        )
+    return pd.DataFrame(dict(parts))
+
+
+def joined(times: Sequence[pd.Index]) -> pd.Index:
+    return times[0].append(list(times[1:]))
+
+
+def named_columns(
+    names: Sequence[Label], blocks: Sequence[Sequence[Array]]
+) -> list[tuple[Label, Any]]:
+    """Each block has an array for each name."""
+    return list(zip(names, np.concatenate(blocks, axis=1), strict=True))
