@@ -10,12 +10,13 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-# Eigen's headers come from the build requirement eigency, found without importing it.
-execute_process(
-  COMMAND "${Python_EXECUTABLE}" -c
-          "import importlib.util as u; print(u.find_spec('eigency').submodule_search_locations[0])"
-  OUTPUT_VARIABLE eigency_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-file(TO_CMAKE_PATH "${eigency_folder}/eigen" eigen_folder)
+option(ECHOCAST_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+# The build backend copies Eigen's headers here.
+set(eigen_folder "${PROJECT_SOURCE_DIR}/cpp/third_party/eigen")
+if(NOT EXISTS "${eigen_folder}/Eigen/Core")
+  message(FATAL_ERROR "Eigen is not in ${eigen_folder}. Build once with `pip install .`.")
+endif()
 
 set(sources network tangent regression builders calibration cpu module)
 list(TRANSFORM sources REPLACE ".+" "cpp/bindings/\\0.cpp")
@@ -35,6 +36,11 @@ function(add_kernels isa)
   if(NOT MSVC)
     # Fusing only where the source says so keeps the two lane layouts bit-identical.
     target_compile_options(${module} PRIVATE -ffp-contract=off -Wno-ignored-attributes)
+  endif()
+  if(ECHOCAST_SANITIZE)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_compile_options(${module} PRIVATE ${sanitizers} -O1 -g1 -D_GLIBCXX_ASSERTIONS)
+    target_link_options(${module} PRIVATE ${sanitizers})
   endif()
   target_link_libraries(${module} PRIVATE Threads::Threads)
   install(TARGETS ${module} LIBRARY DESTINATION echocast)

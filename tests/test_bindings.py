@@ -1,19 +1,28 @@
 """Called directly with anything at all, the extension gives a result or a Python error."""
 
+import ast
 import contextlib
+from pathlib import Path
 
+import echocast
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 ODD_ARRAYS = st.builds(
-    lambda shape, dtype, stride: np.ones(shape, dtype)[..., ::stride],
+    lambda shape, dtype, stride, order: np.ones(shape, dtype, order)[..., ::stride],
     st.lists(st.integers(0, 6), min_size=1, max_size=3),
     st.sampled_from(["f8", "f8", "f4", ">f8", "i8"]),
     st.sampled_from([1, 1, -1, 2]),
+    st.sampled_from("CF"),
 )
 ANYTHING = ODD_ARRAYS | st.integers(-3, 9) | st.sampled_from([None, "text", 2**62, [0], [2**40]])
+
+
+def is_brief(value):
+    """A count of 2**62 is valid for epochs or reflections, and would never end."""
+    return not isinstance(value, int) or value < 100
 
 
 def small_network(kernels):
@@ -59,6 +68,61 @@ def test_run_with_odd_arguments(kernels, changes):
         assert (small_network(kernels)[1].run(**call) == -1).all()
 
 
+def valid_calls(kernels):
+    """Every other entry point, with arguments that it accepts."""
+    precision, network = kernels.float64, small_network(kernels)[1]
+    state, window, exog = np.zeros((2, 5)), np.zeros((2, 2, 2)), np.ones((2, 4, 1))
+
+    def stream(*arguments):
+        shortcut = precision.StreamShortcut(network, *arguments[:-2])
+        return shortcut.observe(arguments[-2]), shortcut.look_ahead(arguments[-1], True)
+
+    def compiled(*arguments):
+        built = precision.Network(precision.Recurrence.dense(np.eye(5)), *arguments)
+        return built.run(state, 1, np.ones((2, 1, 2)), 0, exog[:, :1])
+
+    ones, taps, rule = np.ones, np.array([[2, 0], [1, 1]]), kernels.Rule.local_flow
+    return [
+        (precision.Recurrence.dense, [np.eye(3)]),
+        (precision.Recurrence.low_rank, [ones(4), ones((4, 2)), ones((4, 2))]),
+        (precision.Recurrence.sparse, [np.arange(4), np.arange(3), ones(3), True]),
+        (compiled, [ones((5, 3)), ones(5), 1, ones((2, 3)), ones((2, 2)), taps]),
+        (network.with_readout, [ones((9, 2)), ones((2, 2))]),
+        (network.step, [ones((3, 2)), ones((5, 2)), 9]),
+        (
+            stream,
+            [state, window, np.zeros(2, "i8"), exog[:, :1], True, False, 9, 9, ones((2, 2)), 3],
+        ),
+        (
+            kernels.run_tangents,
+            [network, state, window, 4, exog, state + 1, window, 1, ones((2, 2)), 9, 2],
+        ),
+        (
+            kernels.calibrate,
+            [network, ones((4, 3)), [1, 3], ones((3, 5)), rule, 0.1, 0, 9, 0, 1, 1, 0],
+        ),
+        (kernels.signed_permutation, [5, 0]),
+        (kernels.regular_graph, [6, 2, True, True, True, 0]),
+        (kernels.reflection_factors, [5, 2, 0]),
+        (kernels.reflection_product, [5, 2, 0, 1]),
+    ]
+
+
+@settings(max_examples=600)
+@given(
+    which=st.integers(0, 12),
+    changes=st.dictionaries(st.integers(0, 11), ANYTHING.filter(is_brief), max_size=2),
+)
+def test_everything_else_with_odd_arguments(kernels, which, changes):
+    function, arguments = valid_calls(kernels)[which]
+    for at, value in changes.items():
+        arguments[at % len(arguments)] = value
+    try:
+        function(*arguments)
+    except (ValueError, TypeError, OverflowError):
+        assert changes
+
+
 @given(first=ANYTHING, second=ANYTHING, count=st.integers(-1, 4))
 def test_regression_with_odd_arguments(kernels, first, second, count):
     for function, arguments in [
@@ -81,6 +145,23 @@ def test_bad_sparse_indices(kernels, row_starts, columns):
         kernels.float64.Recurrence.sparse(*indices, np.ones(len(columns)), True)
 
 
+@given(
+    name=st.sampled_from(list(valid_call())),
+    axis=st.integers(0, 2),
+    step=st.sampled_from([-1, 2, -3]),
+)
+def test_strides_change_no_result(kernels, name, axis, step):
+    plain, strided = valid_call(), valid_call()
+    if isinstance(array := strided[name], np.ndarray) and axis < array.ndim:
+        wide = np.empty(array.shape, array.dtype).repeat(abs(step), axis)
+        strided[name] = wide[(slice(None),) * axis + (slice(None, None, step),)]
+        strided[name][...] = array
+    for call in plain, strided:
+        small_network(kernels)[1].run(**call)
+    for key, value in plain.items():
+        assert np.array_equal(strided[key], value)
+
+
 def test_outputs_are_never_converted(kernels):
     read_only = np.empty((2, 4, 2))
     read_only.flags.writeable = False
@@ -92,3 +173,21 @@ def test_outputs_are_never_converted(kernels):
 def test_predictions_need_a_readout(kernels):
     with pytest.raises(ValueError, match="need a readout"):
         small_network(kernels)[0].run(**valid_call())
+
+
+def test_the_stubs_name_what_the_extension_has(kernels):
+    tree = ast.parse(Path(echocast.__file__).with_name("_kernels_baseline.pyi").read_text())
+
+    def declared(body):
+        names = (
+            getattr(node, "name", getattr(getattr(node, "target", 0), "id", "_")) for node in body
+        )
+        return {name for name in names if not name.startswith("_")}
+
+    def public(thing):
+        return {name for name in dir(thing) if not name.startswith("_")}
+
+    assert declared(tree.body) == public(kernels)
+    for node in tree.body:
+        if (name := getattr(node, "name", "")[1:]) in public(kernels.float32):
+            assert declared(node.body) == public(getattr(kernels.float32, name))

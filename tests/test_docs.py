@@ -1,4 +1,4 @@
-"""Runs the Python and the commands in the manual. The blocks of a page share one namespace, in order."""
+"""Runs the manual's Python and commands. The blocks of a page share one namespace, in order."""
 
 import re
 import shlex

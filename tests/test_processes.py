@@ -107,6 +107,7 @@ def test_exit_while_daemon_threads_forecast():
 
 
 @linux_only
+@pytest.mark.resources
 @pytest.mark.parametrize(
     ("work", "megabytes"),
     [

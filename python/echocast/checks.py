@@ -169,12 +169,22 @@ def shaped(
 
 def fits_in_memory(what: str, n_bytes: float, remedy: str) -> None:
     """Refuse at once what the system would otherwise end the process for, much later."""
-    if n_bytes > 2**28 and hasattr(os, "sysconf"):
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        with contextlib.suppress(OSError, ValueError):  # a container's limit, if there is one
-            memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-        if n_bytes > 0.8 * memory:
-            raise ValueError(
-                f"{what} needs {n_bytes / 1e9:,.1f} GB, and this machine has "
-                f"{memory / 1e9:,.1f} GB of memory. {remedy}"
-            )
+    if n_bytes > 2**28 and n_bytes > 0.8 * (memory := _memory()):
+        raise ValueError(
+            f"{what} needs {n_bytes / 1e9:,.1f} GB, and this process can have "
+            f"{memory / 1e9:,.1f} GB of memory. {remedy}"
+        )
+
+
+def _memory() -> float:
+    """The least of the machine's memory, a container's limit and the process's own."""
+    if sys.platform == "win32":
+        return math.inf  # it does not overcommit, so the allocation itself fails cleanly
+    import resource
+
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    with contextlib.suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        limits.append(cap)
+    return min(limits)

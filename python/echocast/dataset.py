@@ -73,12 +73,12 @@ def read_dataset(settings: Settings, data: object, exog: object) -> Dataset:
     fit_ends = _fit_ends(settings, series.lengths)
     _report_short_segments(settings, fit_ends, first_target)
     used = [end if end > first_target else 0 for end in fit_ends]
-    scaling, extent = _measure(series, used)
+    scaling, extent = measure(series, used)
     _report_coarse_results(settings, scaling[:, extent[1] > extent[0]])
     if parameters := len(settings.input_parameters or ()):
         covariates = _with_parameters(covariates, np.array(settings.input_parameters).T, series)
     if covariates:
-        scaling = np.hstack([scaling, _measure(covariates, used)[0]])
+        scaling = np.hstack([scaling, measure(covariates, used)[0]])
     if parameters:
         scaling[1, -parameters:] *= _PARAMETER_DAMPING
     return Dataset(
@@ -150,7 +150,7 @@ def _report_coarse_results(settings: Settings, scaling: Array) -> None:
         )
 
 
-def _measure(series: Series, ends: list[int]) -> tuple[Array, Array]:
+def measure(series: Series, ends: list[int]) -> tuple[Array, Array]:
     """The scaling of the rows before each end, and their extent."""
     parts = [rows[:end].T for rows, end in zip(series.segments, ends, strict=True)]
     # Column by column in memory: NumPy reduces along the other axis ten times slower.

@@ -136,7 +136,7 @@ class Weights:
 
     def compile(self, hyper: Hyperparameters, gains: Array | None = None) -> Any:
         """The kernel without a readout."""
-        taps = np.array(list(itertools.product(self.lags, self.observed)), np.int64)
+        taps = np.array(list(itertools.product(self.lags, self.observed)), np.int64).reshape(-1, 2)
         wiring = Wiring(self.input_scaling, self.output_scaling, taps)
         return compile_network(
             with_gains(self.dynamics(hyper), gains), self.dtype, self.sparse, wiring

@@ -1,0 +1,1 @@
+from echocast._kernels_baseline import *  # noqa: F403

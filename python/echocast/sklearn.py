@@ -1,0 +1,106 @@
+"""An echo state network as a scikit-learn regressor. It needs the `sklearn` extra."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from echocast import checks, extras, loops, training
+from echocast.checks import Array
+from echocast.dataset import Dataset, measure
+from echocast.features import Features
+from echocast.model import Model
+from echocast.readout import solver_for
+from echocast.series import Names, read_series
+from echocast.settings import Settings
+from echocast.tuning.space import search_space
+
+extras.require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+_TIKHS = tuple(10.0 ** np.arange(-6, 5))
+
+
+class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Predicts y[t] from X[t] and, through the reservoir, from all the rows before it.
+
+    Rows must be in order of time, so validate with `TimeSeriesSplit`. `predict` goes on from the
+    last row of the fit, and changes nothing.
+
+    The parameters are those of `EchoStateNetwork`, and none is searched but `tikh`: if unset, it
+    is the power of 10 with the highest marginal likelihood. If unset, `rho` is 0.9 and
+    `sigma_in` 0.15 / √columns. The washout takes at most a quarter of the rows.
+
+    Attributes:
+        tikh_: The penalty that was used.
+    """
+
+    def __init__(
+        self,
+        N_units: int = 100,
+        *,
+        rho: float | None = None,
+        sigma_in: float | None = None,
+        bias_in: float | None = None,
+        leak_rate: float = 1.0,
+        tikh: float | None = None,
+        N_wash: int = 50,
+        readout_input: bool = True,
+        recurrent_initializer: Any = None,
+        feedback_initializer: Any = None,
+        seed: int | None = 0,
+        n_threads: int | None = None,
+    ) -> None:
+        self.N_units, self.N_wash, self.readout_input = N_units, N_wash, readout_input
+        self.rho, self.sigma_in, self.bias_in = rho, sigma_in, bias_in
+        self.leak_rate, self.tikh, self.seed, self.n_threads = leak_rate, tikh, seed, n_threads
+        self.recurrent_initializer = recurrent_initializer
+        self.feedback_initializer = feedback_initializer
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        inputs, targets = validate_data(self, X, y, multi_output=True, y_numeric=True, dtype=float)
+        settings = Settings().changed(**self.get_params(deep=False), hyperparameters_to_optimize=[])
+        settings = replace(settings, lags=())  # nothing is fed back
+        data = _dataset(inputs, targets, min(settings.N_wash, len(inputs) // 4))
+        weights = training.draw_weights(settings, data, settings.seed)
+        # A task of inputs needs a longer and more linear memory than a closed loop does.
+        usual = {"rho": 0.9, "sigma_in": 0.15 / data.inputs**0.5}
+        unset = {name: value for name, value in usual.items() if getattr(settings, name) is None}
+        hyper = search_space(settings.changed(**unset), data.inputs).at(np.empty(0), weights)
+
+        tikhs = _TIKHS if settings.tikh is None else (settings.tikh,)
+        solver = solver_for(data.fitted_rows, weights.features, min(tikhs))
+        ridge = solver(data.fitted_rows, weights.features, weights.columns, settings.threads)
+        features = Features(weights, hyper, data, None, settings.seed)
+        for block in features.blocks(ridge.block_limit, settings.threads):
+            ridge.add(block)
+        solutions = {float(tikh): ridge.solve(tikh) for tikh in tikhs}
+        self.tikh_ = min(solutions, key=lambda tikh: solutions[tikh].misfit)
+        self._model = Model(weights, hyper, weights.in_data_units(solutions[self.tikh_].weights))
+        self._state, self._shape, self._settings = features.states, data.series.shape, settings
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        check_is_fitted(self, "tikh_")
+        inputs = checks.real_array("X", validate_data(self, X, reset=False, dtype=float))[None]
+        rows = np.empty((1, inputs.shape[1], self._model.weights.columns))
+        state, threads = np.array(self._state), self._settings.threads
+        marks = self._model.kernel.run(
+            state, inputs.shape[1], exog=inputs, predictions=rows, threads=threads
+        )
+        loops.report_marks(marks, [0])
+        return self._shape.restore(rows)
+
+
+def _dataset(inputs: Array, targets: Array, washout: int) -> Dataset:
+    """The inputs are covariates. A series' first row is never predicted, so it is doubled."""
+    rows = np.maximum(np.arange(-1, len(inputs)), 0)
+    series, exog = read_series("y", targets[rows], None), read_series("X", inputs[rows], None)
+    (scaling, extent), (input_scaling, _) = measure(series, [len(rows)]), measure(exog, [len(rows)])
+    scaling = np.hstack([scaling, input_scaling])
+    return Dataset(
+        series, exog, 1 + washout, [len(rows)], scaling, extent, Names(), exog.columns, 0
+    )
