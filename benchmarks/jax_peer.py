@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from task import COLUMNS, RHO, SIGMA_IN, TIKH, WASHOUT, Weights, series
+from task import RHO, SIGMA_IN, TIKH, WASHOUT, Weights, series
 
 # Compiles loops over small arrays as one kernel. Larger ones do better on XLA's threads.
 _FLAGS = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=2000000"
@@ -29,7 +29,10 @@ def _picked(state: Any, sources: Any) -> Any:
 
 
 def _next_state(network: dict[str, Any], state: Any, row: Any) -> Any:
-    drive = network["bias"] + sum(network["Win"][at] * row[at] for at in range(COLUMNS))
+    if len(row) > 8:
+        drive = network["bias"] + row @ network["Win"]
+    else:
+        drive = network["bias"] + sum(network["Win"][at] * row[at] for at in range(len(row)))
     if "W" in network:
         return _jax().numpy.tanh(drive + network["W"] @ state)
     for values, sources in zip(network["values"], network["sources"], strict=True):
@@ -55,7 +58,7 @@ def _ensemble(network: dict[str, Any], rows: Any, steps: int, dense_inputs: bool
         if dense_inputs:
             drive = network["Win"].T @ row
         else:
-            drive = sum(network["Win"][at][:, None] * row[at] for at in range(COLUMNS))
+            drive = sum(network["Win"][at][:, None] * row[at] for at in range(len(row)))
         for values, sources in zip(network["values"], network["sources"], strict=True):
             drive += values[:, None] * _picked(state, sources)
         state = numpy.tanh(drive + network["bias"][:, None])
@@ -79,6 +82,9 @@ def _open_loop(network: dict[str, Any], rows: Any) -> Any:
 def _fit(network: dict[str, Any], rows: Any) -> Any:
     jax = _jax()
     states = _open_loop(network, rows[:-1])[WASHOUT:]
+    if len(states) < states.shape[1]:
+        gram = states @ states.T + TIKH * jax.numpy.eye(len(states))
+        return jax.scipy.linalg.solve(gram, rows[WASHOUT + 1 :], assume_a="pos").T @ states
     gram = states.T @ states + TIKH * jax.numpy.eye(states.shape[1])
     return jax.scipy.linalg.solve(gram, states.T @ rows[WASHOUT + 1 :], assume_a="pos").T
 
@@ -112,19 +118,19 @@ class Jax:
 
     def closed_loop(self, weights: Weights) -> dict[str, Callable[[int], object]]:
         network = self._network(weights)
-        row = series()[0].astype(weights.dtype)
+        row = series(weights.columns)[0].astype(weights.dtype)
 
         loop = _jitted(_closed_loop, 2)
         return {"": lambda steps: loop(network, row, steps).block_until_ready()}
 
-    def train(self, units: int, links: int) -> Callable[[], object]:
+    def train(self, units: int, links: int, rows: np.ndarray) -> Callable[[], object]:
         """The weights are scaled by formula, so JAX pays for no eigenvalues."""
         rng = np.random.default_rng(0)
         network = _on_device(
             values=rng.normal(0, RHO / links**0.5, (links, units)),
             sources=rng.integers(units, size=(links, units), dtype=np.int32),
-            Win=rng.uniform(-SIGMA_IN, SIGMA_IN, (COLUMNS, units)),
+            Win=rng.uniform(-SIGMA_IN, SIGMA_IN, (rows.shape[1], units)),
             bias=rng.uniform(-1, 1, units),
         )
-        network["Wout"] = _jitted(_fit)(network, series()).block_until_ready()
-        return lambda: _jitted(_open_loop)(network, series()).block_until_ready()
+        network["Wout"] = _jitted(_fit)(network, rows).block_until_ready()
+        return lambda: _jitted(_open_loop)(network, rows).block_until_ready()

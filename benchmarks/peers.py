@@ -1,7 +1,7 @@
 """Each peer through its public API, with the fastest settings that we found for it.
 
-A peer offers `closed_loop(weights)`, functions of the number of steps, and `train(units, links)`,
-which builds and fits a model and returns its open-loop prediction as a function.
+A peer offers `closed_loop(weights)`, functions of the number of steps; and
+`train(units, links, rows)`, which fits a new model and returns a call that predicts the rows.
 """
 
 import importlib.util
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from task import COLUMNS, RHO, SIGMA_IN, TIKH, WASHOUT, Weights, series
+from task import RHO, SIGMA_IN, TIKH, WASHOUT, Weights, series
 
 Loops = dict[str, Callable[[int], object]]
 
@@ -31,12 +31,12 @@ class Rclib:
         return model
 
     def closed_loop(self, weights: Weights) -> Loops:
-        model = self._fitted(weights.units, weights.links, series()[:300])  # it has only float64
-        return {"": lambda steps: model.predict_generative(series()[:1], steps)}
+        model = self._fitted(weights.units, weights.links, rows := series(weights.columns, 300))
+        return {"": lambda steps: model.predict_generative(rows[:1], steps)}  # always in float64
 
-    def train(self, units: int, links: int) -> Callable[[], object]:
-        model = self._fitted(units, links, series())
-        return lambda: model.predict(series())
+    def train(self, units: int, links: int, rows: np.ndarray) -> Callable[[], object]:
+        model = self._fitted(units, links, rows)
+        return lambda: model.predict(rows)
 
 
 class Reservoirpy:
@@ -46,42 +46,45 @@ class Reservoirpy:
         from reservoirpy.nodes import Reservoir, Ridge
 
         reservoir = Reservoir(W=weights.W, Win=weights.Win, bias=weights.bias, dtype=weights.dtype)
-        readout = Ridge(Wout=weights.Wout, bias=np.zeros(COLUMNS, weights.dtype))
+        readout = Ridge(Wout=weights.Wout, bias=np.zeros(weights.columns, weights.dtype))
 
         def run(steps: int) -> None:
-            row = series()[0].astype(weights.dtype)
+            row = series(weights.columns)[0].astype(weights.dtype)
             for _ in range(steps):
                 row = readout.step(reservoir.step(row))
 
         return {"": run}
 
-    def train(self, units: int, links: int) -> Callable[[], object]:
+    def train(self, units: int, links: int, rows: np.ndarray) -> Callable[[], object]:
         from reservoirpy.nodes import Reservoir, Ridge
 
         reservoir = Reservoir(units, sr=RHO, rc_connectivity=links / units, bias=0.5, seed=0)
-        model = (reservoir >> Ridge(TIKH)).fit(series()[:-1], series()[1:], warmup=WASHOUT)
-        return lambda: model.run(series())
+        model = (reservoir >> Ridge(TIKH)).fit(rows[:-1], rows[1:], warmup=WASHOUT)
+        return lambda: model.run(rows)
 
 
 class Echostatenetwork:
     name = module = "echostatenetwork"
 
-    def trained(self, units: int, links: int, **keywords: Any) -> Any:
+    def trained(
+        self, units: int, links: int, rows: np.ndarray | None = None, **keywords: Any
+    ) -> Any:
         from echostatenetwork import EchoStateNetwork
 
+        rows = series() if rows is None else rows
         model = EchoStateNetwork(
-            series().T,
+            rows.T,
             **{"N_units": units, "connect": links, "upsample": 1, "verbose": False},
             **{"rho": RHO, "sigma_in": SIGMA_IN, "tikh": TIKH, "hyperparameters_to_optimize": []},
-            **{"t_train": len(series()) - 200, "t_val": 100, "t_test": 0, **keywords},
+            **{"t_train": len(rows) - 200, "t_val": 100, "t_test": 0, **keywords},
         )
-        model.train(series(), plot_training=False)
+        model.train(rows, plot_training=False)
         return model
 
     def closed_loop(self, weights: Weights) -> Loops:
-        small = self.trained(10, 3)
+        small = self.trained(10, 3, series(weights.columns, 1000))
         arrays = small.to_arrays() | {"N_units": weights.units, "rho": 1.0, "sigma_in": 1.0}
-        arrays["Wout"] = np.vstack([weights.Wout, np.zeros(COLUMNS)])
+        arrays["Wout"] = np.vstack([weights.Wout, np.zeros(weights.columns)])
         for key, matrix in ("W", weights.W), ("Win", np.c_[weights.Win, weights.bias]):
             csr = sparse.csr_array(matrix)
             arrays |= {
@@ -90,18 +93,18 @@ class Echostatenetwork:
         model = type(small).from_arrays(arrays)
 
         def run(steps: int) -> None:
-            u, r = series()[:1].T, np.zeros((weights.units, 1))
+            u, r = series(weights.columns)[:1].T, np.zeros((weights.units, 1))
             for _ in range(steps):
                 u, r = model.step(u, r)
 
         return {"": run}
 
-    def train(self, units: int, links: int) -> Callable[[], object]:
-        model = self.trained(units, links)
+    def train(self, units: int, links: int, rows: np.ndarray) -> Callable[[], object]:
+        model = self.trained(units, links, rows)
 
         def predict() -> None:
             r = np.zeros((units, 1))
-            for row in series()[:, :, None]:
+            for row in rows[:, :, None]:
                 _, r = model.step(row, r)
 
         return predict
@@ -110,13 +113,14 @@ class Echostatenetwork:
 class Resdag:
     name = module = "resdag"
 
-    def _model(self, units: int, dtype: str, **keywords: Any) -> tuple[Any, Any]:
+    def _model(self, units: int, values: np.ndarray, **keywords: Any) -> tuple[Any, Any]:
         import resdag
         import torch
 
-        rows = torch.from_numpy(series().astype(dtype))[None]
+        rows = torch.from_numpy(values)[None]
+        columns = values.shape[1]
         model = resdag.classic_esn(
-            units, COLUMNS, COLUMNS, readout_alpha=TIKH, input_to_readout=False, seed=0, **keywords
+            units, columns, columns, readout_alpha=TIKH, input_to_readout=False, seed=0, **keywords
         )
         return model.to(rows.dtype), rows
 
@@ -129,7 +133,7 @@ class Resdag:
         ):
             model, rows = self._model(
                 weights.units,
-                weights.dtype,
+                series(weights.columns, 2).astype(weights.dtype),
                 topology=lambda n: weights.W,
                 spectral_radius=None,
                 sparse=stored_sparse,
@@ -143,13 +147,13 @@ class Resdag:
             )
         return loops
 
-    def train(self, units: int, links: int) -> Callable[[], object]:
+    def train(self, units: int, links: int, rows: np.ndarray) -> Callable[[], object]:
         import resdag
         import torch
 
         topology = ("erdos_renyi", {"p": links / units})
         model, rows = self._model(
-            units, "float64", topology=topology, spectral_radius=RHO, sparse="auto"
+            units, rows, topology=topology, spectral_radius=RHO, sparse="auto"
         )
         resdag.ESNTrainer(model).fit(
             (rows[:, :WASHOUT],), (rows[:, WASHOUT:-1],), {"output": rows[:, WASHOUT + 1 :]}

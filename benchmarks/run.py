@@ -32,6 +32,7 @@ def main() -> None:
     import speed
     import streams
     import tables
+    import wide
 
     benchmarks = {
         "closed_loop": speed.closed_loop,
@@ -55,6 +56,11 @@ def main() -> None:
         "systems": search.systems,
         "memory": quality.memory,
         "takeover": quality.takeover,
+        "wide_loops": wide.loops,
+        "wide_fits": wide.fits,
+        "small_calls": wide.small_calls,
+        "start_up": wide.start_up,
+        "instruction_sets": wide.instruction_sets,
         "scaling": tables.scaling,
     }
     on_data = {

@@ -22,11 +22,19 @@ def network(units: int, **keywords: Any) -> EchoStateNetwork:
 def trained_like(weights: Weights, default_W: bool = False) -> EchoStateNetwork:
     same_W = None if default_W else get_recurrent_initializer(weights.W, rescale=False)
     esn = network(weights.units, dtype=weights.dtype, topology=same_W, readout_input=False)
-    return esn.train(series()[:1000])
+    return esn.train(series(weights.columns, 1000))
 
 
 def _table(title: str, unit: float, target: float | None) -> Table:
     return Table(title, unit, [peer.name for peer in peers.present()], target)
+
+
+def closed_loops(weights: Weights, default_W: bool = False) -> dict[str, Timed]:
+    contenders = {"echocast": sized(trained_like(weights, default_W).forecast)}
+    for peer in peers.present():
+        for variant, run in peer.closed_loop(weights).items():
+            contenders[f"{peer.name}/{variant}"] = sized(run)
+    return contenders
 
 
 def _race_closed_loops(
@@ -34,12 +42,7 @@ def _race_closed_loops(
 ) -> None:
     table = _table(f"{title}, µs per step", MICROSECONDS, target)
     for weights in cases:
-        contenders = {"echocast": sized(trained_like(weights, default_W).forecast)}
-        for peer in peers.present():
-            for variant, run in peer.closed_loop(weights).items():
-                contenders[f"{peer.name}/{variant}"] = sized(run)
-        links = "dense" if weights.dense else f"{weights.links} links"
-        table.add(f"{weights.units:,} units, {links}", contenders)
+        table.add(str(weights), closed_loops(weights, default_W))
 
 
 def closed_loop() -> None:
@@ -62,23 +65,26 @@ def dense() -> None:
     _race_closed_loops("Closed loop, dense W", None, (Weights(n, n) for n in (100, 500, 2000)))
 
 
+def trainings(units: int, columns: int, rows: int) -> tuple[dict[str, Timed], dict[str, Timed]]:
+    """Fits, and predictions. We use the default W, and each peer its own reservoir of 3 links."""
+
+    def ours(units: int, links: int, rows: np.ndarray) -> Any:
+        return functools.partial(network(units).train(rows).predict, rows)
+
+    trainers = {"echocast": ours} | {peer.name: peer.train for peer in peers.present()}
+    data = series(columns, rows)
+    fits = {name: functools.partial(train, units, 3, data) for name, train in trainers.items()}
+    return {name: (fit, 1) for name, fit in fits.items()}, {
+        name: (fit(), 1) for name, fit in fits.items()
+    }
+
+
 def train_and_predict() -> None:
-    """We use the default W, and each peer its own reservoir of 3 links."""
-    fits: dict[str, dict[str, Timed]] = {}
-    predictions: dict[str, dict[str, Timed]] = {}
-    for units in (100, 500, 2000):
-
-        def ours(units: int, links: int) -> Any:
-            return functools.partial(network(units).train(series()).predict, series())
-
-        trainers = {"echocast": ours} | {peer.name: peer.train for peer in peers.present()}
-        case = f"{units:,} units"
-        fits[case] = {name: (functools.partial(f, units, 3), 1) for name, f in trainers.items()}
-        predictions[case] = {name: (fit(), 1) for name, (fit, _) in fits[case].items()}
-    for title, cases in ("Construct and train on", fits), ("Predict", predictions):
+    contenders = {units: trainings(units, 3, 10_000) for units in (100, 500, 2000)}
+    for title, which in ("Construct and train on", 0), ("Predict", 1):
         table = _table(f"{title} 10,000 rows, ms", MILLISECONDS, 3)
-        for case, contenders in cases.items():
-            table.add(case, contenders)
+        for units, pair in contenders.items():
+            table.add(f"{units:,} units", pair[which])
 
 
 def step() -> None:

@@ -5,17 +5,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from echocast.dynamics import lorenz63
 from scipy import sparse
 
-COLUMNS, WASHOUT, TIKH, RHO, SIGMA_IN = 3, 50, 1e-4, 0.5, 0.3
+WASHOUT, TIKH, RHO, SIGMA_IN = 50, 1e-4, 0.5, 0.3
 
 
 @functools.cache
-def series() -> np.ndarray:
-    """10,000 rows of standardised Lorenz 63."""
-    rows = lorenz63(10_000)
-    return (rows - rows.mean(axis=0)) / rows.std(axis=0)
+def series(columns: int = 3, rows: int = 10_000) -> np.ndarray:
+    """Standardised Lorenz 63, repeated for more rows and delayed for more columns."""
+    if (columns, rows) != (3, 10_000):
+        time = np.arange(rows)[:, None] + 37 * (np.arange(columns) // 3)
+        return series()[time % 10_000, np.arange(columns) % 3]
+    from echocast.dynamics import lorenz63  # here, so that timing a peer's start leaves us out
+
+    values = lorenz63(rows)
+    return (values - values.mean(axis=0)) / values.std(axis=0)
 
 
 @dataclass
@@ -25,6 +29,12 @@ class Weights:
     units: int
     links: int
     dtype: str = "float64"
+    columns: int = 3
+
+    def __str__(self) -> str:
+        parts = [f"{self.units:,} units", "dense" if self.dense else f"{self.links} links"]
+        parts += [f"{self.columns} columns"] * (self.columns != 3)
+        return ", ".join(parts + ["float32"] * (self.dtype == "float32"))
 
     def __post_init__(self) -> None:
         rng, n = np.random.default_rng(0), self.units
@@ -34,6 +44,6 @@ class Weights:
         starts = np.arange(n + 1) * self.links
         csr = sparse.csr_array((self.values.ravel(), self.sources.ravel(), starts), (n, n))
         self.W: Any = csr.toarray() if self.dense else csr
-        self.Win = rng.uniform(-SIGMA_IN, SIGMA_IN, (n, COLUMNS)).astype(self.dtype)
+        self.Win = rng.uniform(-SIGMA_IN, SIGMA_IN, (n, self.columns)).astype(self.dtype)
         self.bias = rng.uniform(-1, 1, n).astype(self.dtype)
-        self.Wout = rng.normal(0, n**-0.5, (n, COLUMNS)).astype(self.dtype)
+        self.Wout = rng.normal(0, n**-0.5, (n, self.columns)).astype(self.dtype)

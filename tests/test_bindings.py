@@ -88,6 +88,7 @@ def valid_calls(kernels):
         (precision.Recurrence.sparse, [np.arange(4), np.arange(3), ones(3), True]),
         (compiled, [ones((5, 3)), ones(5), 1, ones((2, 3)), ones((2, 2)), taps]),
         (network.with_readout, [ones((9, 2)), ones((2, 2))]),
+        (network.run_from_rest, [ones((3, 2)), 2, 9, 9]),
         (network.step, [ones((3, 2)), ones((5, 2)), 9]),
         (
             stream,
@@ -110,7 +111,7 @@ def valid_calls(kernels):
 
 @settings(max_examples=600)
 @given(
-    which=st.integers(0, 12),
+    which=st.integers(0, 13),
     changes=st.dictionaries(st.integers(0, 11), ANYTHING.filter(is_brief), max_size=2),
 )
 def test_everything_else_with_odd_arguments(kernels, which, changes):

@@ -93,7 +93,7 @@ def test_ids_are_found_and_stay_text(sales, run):
     pd.concat(rows).to_csv("shops.csv", index=False)
     table, said = run("forecast shops.csv --horizon 1")
     assert table.Shop.tolist() == ["'=1+1", "007"]
-    assert "warning: A series too short" in said
+    assert "warning: Series '007': too short" in said
 
 
 @pytest.mark.parametrize(

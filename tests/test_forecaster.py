@@ -123,7 +123,7 @@ def test_series_do_not_leak_into_each_other():
 @pytest.mark.parametrize("rows", [1, 2, 3, 5, 9])
 def test_a_short_series_gets_a_simple_forecast_and_is_named(rows):
     table = pd.concat([two_series()[0], hourly(rows, noise=0).assign(id="new")])
-    with pytest.warns(UserWarning, match="simple forecast.*'new'"):
+    with pytest.warns(UserWarning, match="'new': too short"):
         model = Forecaster().fit(table)
     assert model.summary().method.tolist() == ["networks", "simple"]
     new = model.predict(3)[3:]
@@ -194,7 +194,24 @@ def test_clock_changes(start):
 @pytest.mark.parametrize("zone", [None, "America/New_York"])
 @pytest.mark.parametrize(
     "frequency",
-    ["250ms", "15min", "6h", "D", "B", "W-SAT", "2W", "28D", "MS", "ME", "BME", "QS", "QE", "YE"],
+    [
+        "250ms",
+        "15min",
+        "6h",
+        "D",
+        "B",
+        "W-SAT",
+        "2W",
+        "28D",
+        "MS",
+        "ME",
+        "BME",
+        "QS",
+        "QE",
+        "YE",
+        "bh",
+        "13W",
+    ],
 )
 def test_frequencies_are_found_despite_absent_rows(frequency, zone, rng):
     times = pd.date_range("1990-02-01", periods=70, freq=frequency, tz=zone)
@@ -202,6 +219,87 @@ def test_frequencies_are_found_despite_absent_rows(frequency, zone, rng):
     model = Forecaster().fit(series)
     assert model.predict(10).time.tolist() == times[60:].tolist()
     assert model.gaps == 4
+
+
+def retail(rows, rng, level=100):
+    days = pd.date_range("2022-01-03", periods=rows)
+    return pd.Series(rng.poisson(level * np.where(days.day_of_week > 4, 1.4, 0.9)), days)
+
+
+def test_a_sparse_series_takes_the_frequency_of_the_others(rng):
+    dense = retail(200, rng).rename_axis("day").reset_index(name="y")
+    sparse = [dense.sample(rows, random_state=rows).assign(id=rows) for rows in range(18, 30)]
+    with pytest.warns(UserWarning, match="too short"):
+        model = Forecaster().fit(pd.concat([dense.assign(id=0), *sparse]))
+    assert set(model.summary().frequency) == {"every day"}
+
+
+def test_one_odd_row_does_not_change_the_calendar(rng):
+    days = pd.bdate_range("2024-01-01", periods=200).union([pd.Timestamp("2024-03-02")])
+    with pytest.warns(UserWarning, match=r"1 row\(s\) are outside the usual week"):
+        model = Forecaster().fit(pd.Series(rng.normal(size=201), days))
+    assert model.predict(10).time.dt.day_of_week.max() == 4
+    fridays = pd.date_range("2024-01-05", periods=40, freq="7D") - pd.to_timedelta(
+        np.eye(40)[-1], "D"
+    )
+    assert (
+        Forecaster().fit(pd.Series(rng.normal(size=40), fridays)).predict(1).time[0].day_of_week
+        == 4
+    )
+
+
+def test_times_in_several_columns_and_ids_that_are_numbers():
+    table = hourly(100)
+    expected = Forecaster().fit(table).predict(2)
+    for parts in [
+        {"Date": table.t.dt.strftime("%Y-%m-%d"), "Time": table.t.dt.strftime("%H:%M")},
+        {name: getattr(table.t.dt, name) for name in ("year", "month", "day", "hour")},
+    ]:
+        result = Forecaster().fit(pd.DataFrame(parts | {"y": table.y})).predict(2)
+        assert_frame_equal(result.set_axis(list(expected), axis=1), expected)
+    stores = pd.concat([table.assign(store=s, item=i) for s in (1, 2) for i in (7, 8)])
+    assert Forecaster().fit(stores).columns.series == ("store", "item")
+    years = Forecaster().fit(pd.Series(table.y.to_numpy()[:30], range(1990, 2020)))
+    assert years.predict(1).time[0] == 2020
+
+
+@pytest.mark.parametrize("level", [200, 0])
+def test_updates_follow_a_change_of_level(level, rng):
+    model = Forecaster().fit(retail(700, rng)).update(retail(742, rng, level)[700:])
+    assert model.predict(28).value.mean() == pytest.approx(1.04 * level, abs=22)
+
+
+@pytest.mark.parametrize("rows", [18, 24, 25])
+def test_a_season_is_used_after_little_more_than_one_cycle(rows, rng):
+    months = pd.date_range("2020-01-01", periods=rows + 12, freq="MS")
+    clean = 100 + 30 * np.sin(np.arange(rows + 12) * np.pi / 6)
+    result = (
+        Forecaster().fit(pd.Series(clean + rng.normal(0, 3, rows + 12), months)[:rows]).predict(12)
+    )
+    assert np.abs(result.value - clean[rows:]).mean() < 6
+
+
+def test_a_mistyped_last_value_is_left_out(rng):
+    series = retail(300, rng)
+    series.iloc[-1] = 99_999
+    with pytest.warns(UserWarning, match="far beyond all the others"):
+        assert Forecaster().fit(series).predict(28).value.mean() == pytest.approx(104, abs=5)
+
+
+def test_intermittent_demand_is_forecast_at_its_mean(rng):
+    demand = pd.DataFrame(rng.poisson(4, (400, 8)) * (rng.random((400, 8)) < 0.15))
+    assert Forecaster().fit(demand).predict(28, level=None).iloc[
+        :, 1:
+    ].mean().mean() == pytest.approx(0.6, rel=0.25)
+
+
+def test_covariates_that_begin_late_or_are_mostly_blank(rng):
+    table = pd.DataFrame({"t": range(500), "x": rng.normal(size=500)})
+    table["holiday"] = np.where(rng.random(500) < 0.1, "feast", None)
+    table["y"] = 100 + 20 * table.x - 30 * table.holiday.notna() + rng.normal(size=500)
+    table.loc[:329, "x"] = np.nan
+    result = Forecaster().fit(table[:472], target="y", exog=["x", "holiday"]).predict(28, table)
+    assert np.abs(result.y - table.y[472:].to_numpy()).mean() < 2
 
 
 def test_a_wobbly_clock_and_a_stepped_counter(rng):

@@ -135,6 +135,13 @@ def test_missing_values_are_bridged_by_the_prediction():
     assert_array_equal(batch.forecast(5)[0], esn.forecast(5, data[:130]))
 
 
+def test_tracking_returns_the_predictions_that_came_before_the_rows():
+    esn, data = network(lags=[1, 2]).train(waves()), waves(phase=3)
+    stream = esn.stream(data[:100])
+    assert_array_equal(stream.track(data[100:130]), esn.predict(data)[99:129])
+    assert_array_equal(stream.forecast(3), esn.forecast(3, data[:130]))
+
+
 def test_covariates_and_upsampling(rng, short_legs):
     exog = rng.normal(size=(1000, 2))
     data = waves(1000) + exog

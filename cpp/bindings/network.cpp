@@ -167,7 +167,8 @@ void bind_precision(py::module_ module) {
            "inputs"_a = py::none(), "window"_a = py::none(), "noise"_a = py::none(),
            "noise_keys"_a = py::none(), "noise_step"_a = 0, "bridges"_a = false, "every"_a = 1,
            "since_kept"_a = 0, "limit"_a = std::numeric_limits<double>::infinity(), "threads"_a = 1)
-      .def("step", step_once<Scalar>);
+      .def("step", step_once<Scalar>)
+      .def("run_from_rest", run_from_rest<Scalar>);
 
   using py::object;
   py::class_<StreamShortcut<Scalar>>(module, "StreamShortcut", py::module_local())

@@ -31,6 +31,37 @@ View<const Value, 3> members_in_columns(py::handle object, Index rows) {
   return {matrix.data, {matrix.shape[1], 1, rows}, {matrix.strides[1], 0, matrix.strides[0]}};
 }
 
+// A float64 array as (member, time, column), or else an empty view. Of the last two axes one may be
+// left out: the columns if `flat`, and otherwise time.
+inline View<const double, 3> rows_of(py::handle object, bool batched, bool flat) {
+  const auto array = plain_array<double>(object);
+  const Index axes = array ? array->ndim() - batched : 0;
+  if (axes != 1 && axes != 2) return {};
+  View<const double, 3> rows{static_cast<const double*>(array->data()), {1, 1, 1}, {}};
+  const bool present[] = {batched, axes == 2 || flat, axes == 2 || !flat};
+  for (int axis = 0, from = 0; axis < 3; ++axis) {
+    if (!present[axis]) continue;
+    rows.shape[axis] = array->shape()[from];
+    rows.strides[axis] = array->strides()[from++] / static_cast<Index>(sizeof(double));
+  }
+  return rows;
+}
+
+// 0 unless it is a plain int; negative if that is too large.
+inline Index count_of(py::handle object) {
+  int overflow;
+  return PyLong_CheckExact(object.ptr()) ? PyLong_AsLongAndOverflow(object.ptr(), &overflow) : 0;
+}
+
+// A new array for the run's predictions, without the axes that the caller does not use.
+template <class Scalar>
+py::array new_predictions(Run<Scalar>& run, Index columns, bool batched, bool flat) {
+  const std::array<Index, 3> shape{run.members, run.steps, columns};
+  py::array_t<Scalar> rows(py::array::ShapeContainer(shape.begin() + !batched, shape.end() - flat));
+  run.predictions = {rows.mutable_data(), shape, {run.steps * columns, columns, 1}};
+  return std::move(rows);
+}
+
 template <class Value>
 bool all_within(View<Value, 3> values, double largest) {
   bool within = true;
@@ -90,6 +121,39 @@ py::object step_once(const Network<Scalar>& network, py::handle u, py::handle r,
   return py::make_tuple(std::move(prediction), std::move(next));
 }
 
+// From rest through one series: its predictions if `steps` is None, and otherwise the forecast of
+// that many steps after it. Or None.
+template <class Scalar>
+py::object run_from_rest(const Network<Scalar>& network, py::handle series, py::handle steps,
+                         double limit, double largest) {
+  require(network.has_readout(), "predictions need a readout");
+  Run<Scalar> run;
+  run.series = rows_of(series, false, true);
+  const Index rows = run.series.shape[1], ahead = steps.is_none() ? 1 : count_of(steps);
+  if (network.taps() != network.inputs() || run.series.shape[2] != network.outputs() ||
+      rows < std::max<Index>(network.longest_lag, 1) || !is_short(network, 1, ahead) ||
+      !is_short(network, 1, rows) || !all_within(run.series, largest)) {
+    return py::none();
+  }
+
+  std::vector<Scalar> state(network.units);
+  std::vector<std::int64_t> marks;
+  run.members = run.start = 1;
+  run.steps = rows;
+  run.limit = static_cast<Scalar>(limit);
+  run.first_state = {state.data(), {1, network.units}, {0, 1}};
+  if (!steps.is_none()) {
+    run.steps = rows - 1;
+    run.last_state = {state.data(), {1, network.units}, {0, 1}};
+    run_briefly(network, run, marks);
+    run.start = rows;
+    run.steps = ahead;
+  }
+  const bool flat = py::reinterpret_borrow<py::array>(series).ndim() == 1;
+  const py::array predictions = new_predictions(run, network.outputs(), false, flat);
+  return run_briefly(network, run, marks).first ? py::object(predictions) : py::none();
+}
+
 // Works in place on the arrays of one stream, which are checked once. `counts` holds the steps
 // that it has taken, and those since it last kept a row.
 template <class Scalar>
@@ -125,7 +189,7 @@ class StreamShortcut {
       number = PyFloat_AS_DOUBLE(rows.ptr());
       run.series = {&number, {1, 1, 1}, {}};
     } else {
-      run.series = rows_of(rows);
+      run.series = rows_of(rows, batched_, false);
     }
     run.steps = run.series.shape[1];
     if (run.series.shape[0] != run.members || run.series.shape[2] != network_.outputs() ||
@@ -142,18 +206,9 @@ class StreamShortcut {
   // The next rows of the closed loop, or None.
   py::object look_ahead(py::handle steps, bool advancing) {
     Run<Scalar> run = start_;
-    int overflow;
-    run.steps =
-        PyLong_CheckExact(steps.ptr()) ? PyLong_AsLongAndOverflow(steps.ptr(), &overflow) : 0;
+    run.steps = count_of(steps);
     if (!is_short(network_, run.members, run.steps)) return py::none();
-
-    const Index columns = network_.outputs();
-    run.predictions = {
-        nullptr, {run.members, run.steps, columns}, {run.steps * columns, columns, 1}};
-    const auto& shape = run.predictions.shape;
-    py::array_t<Scalar> rows(
-        py::array::ShapeContainer(shape.begin() + !batched_, shape.end() - flat_));
-    run.predictions.data = rows.mutable_data();
+    const py::array rows = new_predictions(run, network_.outputs(), batched_, flat_);
     // Not in place, as it may have to give up afterwards.
     if (advancing) {
       spare_.resize(state_.size() + window_.size());
@@ -169,25 +224,10 @@ class StreamShortcut {
       std::copy_n(run.last_window.data, window_.size(), window_.data);
       count(run.steps);
     }
-    return std::move(rows);
-  }
-
- private:
-  View<const double, 3> rows_of(py::handle object) const {
-    const auto array = plain_array<double>(object);
-    const Index axes = array ? array->ndim() - batched_ : 0;
-    if (axes != 1 && axes != 2) return {};
-    View<const double, 3> rows{static_cast<const double*>(array->data()), {1, 1, 1}, {}};
-    const auto take = [&](int axis, Index from) {
-      rows.shape[axis] = array->shape()[from];
-      rows.strides[axis] = array->strides()[from] / static_cast<Index>(sizeof(double));
-    };
-    if (batched_) take(0, 0);
-    if (axes == 2) take(1, batched_);
-    take(2, array->ndim() - 1);
     return rows;
   }
 
+ private:
   void count(Index steps) {
     counts_(0) += steps;
     counts_(1) = 0;

@@ -60,7 +60,9 @@ class Loop {
       const bool predicting = always_predicting || (closed && feeds_back);
       const Scalar* inputs = window.inputs(step);
       network.recurrence->template project<Layout>(now, scratch);
-      for (Index chunk = first_chunk; chunk < end_chunk; ++chunk) {
+      for (Index at = first_chunk; at < end_chunk; ++at) {
+        // To and fro, so that each step starts on the weights that are still in the cache.
+        const Index chunk = step & 1 ? first_chunk + end_chunk - 1 - at : at;
         Scalar* partial = now + state_size + chunk * chunk_size;
         const bool has_inputs = predicting && chunk == chunks - 1;
         if (has_inputs) {

@@ -58,6 +58,9 @@ class _Network:
         limit: float = ...,
         threads: int = 1,
     ) -> _Array: ...
+    def run_from_rest(
+        self, series: object, steps: object, limit: float, largest: float, /
+    ) -> _Array | None: ...
     def step(self, u: object, r: object, limit: float, /) -> tuple[_Array, _Array] | None: ...
 
 class _StreamShortcut:

@@ -103,7 +103,9 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
 
 def _add_fitting(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("what the table holds (found if not given)")
-    group.add_argument("--time", help="the column of dates, or of a counter")
+    _add_list(
+        group, "--time", help="the column of dates or of a counter; or several, as Year Month"
+    )
     _add_list(group, "--target", help="the columns to forecast")
     _add_list(group, "--series", "--id", help="the columns of ids")
     _add_list(group, "--exog", "--covariates", help="the columns known ahead (none)")

@@ -116,7 +116,12 @@ def advance(
 
 
 def after_observing(
-    model: Model, state: StreamState, rows: Array, exog: Array | None, threads: int
+    model: Model,
+    state: StreamState,
+    rows: Array,
+    exog: Array | None,
+    threads: int,
+    predictions: Array | None = None,
 ) -> StreamState:
     """The state after these rows, in which the model's prediction stands in for NaN."""
     state, steps = state.copy(), rows.shape[1]
@@ -125,8 +130,9 @@ def after_observing(
         steps,
         rows,
         exog=with_parameters(exog, state.parameters, steps),
+        predictions=predictions,
         window=state.window,
-        bridges=bool(np.isnan(rows.sum())),
+        bridges=predictions is not None or bool(np.isnan(rows.sum())),
         limit=DIVERGENCE_LIMIT,
         threads=threads,
     )

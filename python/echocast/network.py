@@ -1,39 +1,30 @@
 """EchoStateNetwork, the public face of training and forecasting."""
 
-import dataclasses
 import os
 import pickle
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from echocast import archive, checks, foreign, loops, plots, queries, saved_specs, storage, summary
+from echocast.attributes import ALWAYS_ASSIGNABLE, NetworkAttributes
 from echocast.checks import Array
 from echocast.dataset import read_dataset
 from echocast.dynamics import linearisation
-from echocast.model import DIVERGENCE_LIMIT, Hyperparameters, Model
-from echocast.settings import KEYWORDS, Settings
+from echocast.model import DIVERGENCE_LIMIT, Model
+from echocast.series import LARGEST_VALUE
+from echocast.settings import Settings
 from echocast.state import StreamState
 from echocast.stream import Stream
 from echocast.stream_storage import checked_state
 from echocast.tuning import search
 from echocast.tuning.figure import draw_training
-from echocast.tuning.space import PLAIN_DEFAULTS
 from echocast.tuning.splits import Strategy, check_strategy
-from echocast.weights.matrices import read_only
-
-_HYPERPARAMETERS = tuple(field.name for field in dataclasses.fields(Hyperparameters))
-# Settings that a trained model does not depend on.
-_ALWAYS_ASSIGNABLE = ("n_threads", "verbose")
 
 
-class NotTrainedError(RuntimeError, AttributeError):
-    """The network has no weights yet."""
-
-
-class EchoStateNetwork:
+class EchoStateNetwork(NetworkAttributes):
     """A leaky echo state network that learns to continue a time series.
 
         r[n+1] = (1 − α) r[n] + α tanh(σ_in Win [u[n]; b_in] + ρ W r[n])
@@ -76,8 +67,7 @@ class EchoStateNetwork:
     Every keyword is also an attribute, which after training gives the value in use.
     """
 
-    _settings: Settings
-    _model: Model | None
+    _at_end: tuple[Model | None, Settings, Stream] | None = None
 
     def __init__(self, y: ArrayLike | None = None, dt: float = 1.0, **keywords: Any) -> None:
         if y is not None:
@@ -147,6 +137,11 @@ class EchoStateNetwork:
         Raises:
             DivergenceError: If the loop blows up.
         """
+        if history_exog is None and input_parameters is None:
+            if history is None:
+                return self._stream_at_end().forecast(n_steps, exog)
+            if n_steps is not None and (rows := self._briefly(history, n_steps, exog)) is not None:
+                return rows
         model, settings = self._trained(), self._settings
         steps = checks.integer("n_steps", n_steps)
         state = queries.start(model, settings, history, history_exog, input_parameters)
@@ -180,6 +175,8 @@ class EchoStateNetwork:
         The last row needs the covariates of the time after `data`. It is left out unless `exog`
         has that one row more.
         """
+        if input_parameters is None and (rows := self._briefly(data, None, exog)) is not None:
+            return rows
         model, settings = self._trained(), self._settings
         inputs = queries.observed(model, settings, data, exog, input_parameters)
         return loops.open_loop(model, *inputs, settings.threads)
@@ -253,7 +250,7 @@ class EchoStateNetwork:
 
     def copy(self, **changes: Any) -> Self:
         """An independent copy. With changed settings it is untrained."""
-        keeps_model = set(changes) <= set(_ALWAYS_ASSIGNABLE)
+        keeps_model = set(changes) <= set(ALWAYS_ASSIGNABLE)
         other = self._assemble(
             self._settings.changed(**changes), self._model if keeps_model else None
         )
@@ -269,108 +266,6 @@ class EchoStateNetwork:
         """Take over a model from `to_arrays()` of the echostatenetwork package, version 0.2.3."""
         return cls._assemble(*foreign.from_echostatenetwork(arrays))
 
-    @property
-    def trained(self) -> bool:
-        return self._model is not None
-
-    @property
-    def bo_results(self) -> dict[str, Any] | None:
-        """The last search, or None if there was none. Lower scores are better.
-
-        `hp_names` leaves out tikh. `x_iters` has their values in each evaluation (sigma_in in
-        log10), `tikh_iters` its best tikh, `noise_iters` its noise and `func_vals` its score;
-        `flaws` says whether a long run "blows up" or "collapses"; `x` and `fun` are the best.
-        """
-        record = self._model and self._model.search
-        return summary.as_bo_results(record) if record else None
-
-    @property
-    def seed_scores(self) -> dict[int, float] | None:
-        """The best score that the last search reached with each seed."""
-        record = self._model and self._model.search
-        return dict(record.seed_scores) if record else None
-
-    @property
-    def N_dim(self) -> int | None:
-        """The number of columns of the series."""
-        return self._model.weights.columns if self._model else self._settings.N_dim
-
-    @property
-    def N_dim_in(self) -> int:
-        """The length of u."""
-        if self._model is None and self.N_dim:
-            return self._settings.inputs(self.N_dim, 0)
-        return self._trained().weights.inputs
-
-    @property
-    def input_parameters(self) -> Array | None:
-        """(N_param, L): for training, and the default of later calls. It can be assigned."""
-        table = self._settings.input_parameters
-        return None if table is None else read_only(np.array(table), "float64")
-
-    @input_parameters.setter
-    def input_parameters(self, value: ArrayLike | None) -> None:
-        if self._model:
-            value = queries.parameters_for(self._model, value, 1, may_branch=True).T
-        given = value if value is not None and np.size(value) else None
-        self._settings = self._settings.changed(input_parameters=given)
-
-    @property
-    def W(self) -> Any:
-        """W before ρ: of spectral radius 1, unless its builder owns its scale."""
-        return read_only(self._trained().weights.W, self._settings.dtype)
-
-    @property
-    def Win(self) -> Array:
-        """(N_units, N_dim_in + 1), before σ_in. The last column takes b_in."""
-        return read_only(self._trained().weights.Win, self._settings.dtype)
-
-    @property
-    def Wout(self) -> Array:
-        """From [r; u; 1] to predictions in the data's units. It can be assigned."""
-        return read_only(self._trained().Wout, "float64")
-
-    @Wout.setter
-    def Wout(self, value: ArrayLike) -> None:
-        model = self._trained()
-        Wout = checks.shaped("Wout", value, model.Wout.shape).copy()
-        self._model = dataclasses.replace(model, Wout=Wout)
-
-    @property
-    def gains(self) -> Array | None:
-        """With `calibration`, as on `Reservoir`. W and Win do not include them."""
-        gains = self._trained().gains
-        return None if gains is None else read_only(gains, "float64")
-
-    @property
-    def recurrence(self) -> str:
-        """The kernel that computes W r: "shift", "low rank", "sparse" or "dense"."""
-        return self._trained().kernel.recurrence
-
-    @property
-    def shift(self) -> Array:
-        """u = (input − shift) / norm."""
-        return read_only(self._trained().weights.input_scaling[0], "float64")
-
-    @property
-    def norm(self) -> Array:
-        """u = (input − shift) / norm."""
-        return read_only(self._trained().weights.input_scaling[1], "float64")
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name.startswith("_") or name in ("Wout", "input_parameters"):
-            object.__setattr__(self, name, value)
-        elif name not in KEYWORDS:
-            assignable = [*KEYWORDS, "Wout"]
-            raise AttributeError(f"{name} cannot be assigned. {checks.suggest(name, assignable)}")
-        elif self._model and name not in _ALWAYS_ASSIGNABLE:
-            raise AttributeError(
-                f"{name} cannot be changed on a trained network, whose readout depends on it. "
-                f"Use esn.copy({name}={checks.show(value)}).train(data)."
-            )
-        else:
-            self._settings = self._settings.changed(**{name: value})
-
     def __repr__(self) -> str:
         return summary.of_network(self._settings, self._model)
 
@@ -382,7 +277,7 @@ class EchoStateNetwork:
 
     def __getstate__(self) -> dict[str, Any]:
         """A trained model travels in the file format, which later releases can read."""
-        state = dict(vars(self))
+        state = {name: value for name, value in vars(self).items() if name != "_at_end"}
         if self._model:
             state["_model"] = storage.to_arrays(self._settings, self._model)
             if saved_specs.is_complete(self._settings) or not _can_pickle(self._settings):
@@ -400,14 +295,20 @@ class EchoStateNetwork:
         network._settings, network._model = settings, model
         return network
 
-    def _trained(self) -> Model:
-        if self._model is None:
-            raise NotTrainedError("This network is not trained yet. Call train(data) first.")
-        return self._model
+    def _stream_at_end(self) -> Stream:
+        """Kept for as long as the model and the settings stay, and never moved."""
+        model, settings, kept = self._model, self._settings, self._at_end
+        if not (kept and kept[0] is model and kept[1] is settings):
+            kept = self._at_end = model, settings, self.stream()
+        return kept[2]
 
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
+    def _briefly(self, series: Any, steps: int | None, exog: Any) -> Array | None:
+        """The kernel's short way through a small, plain array, if that is what this is."""
+        model = self._trained()
+        if exog is not None or self._settings.upsample > 1:
+            return None
+        largest = LARGEST_VALUE[model.weights.dtype]
+        return model.kernel.run_from_rest(series, steps, DIVERGENCE_LIMIT, largest)
 
 
 def _can_pickle(value: object) -> bool:
@@ -416,23 +317,3 @@ def _can_pickle(value: object) -> bool:
     except (pickle.PicklingError, AttributeError, TypeError):
         return False
     return True
-
-
-def _setting(name: str) -> property:
-    def value(network: EchoStateNetwork) -> Any:
-        if network._model and name in _HYPERPARAMETERS:
-            return getattr(network._model.hyper, name)
-        if network._model and network._model.search and name == "seed":
-            return network._model.search.seed
-        given = getattr(network._settings, "recurrent_initializer" if name == "topology" else name)
-        if given is None and name == "observed_idx" and network.N_dim:
-            return tuple(range(network.N_dim))
-        if given is None:
-            return PLAIN_DEFAULTS.get(name)
-        return given
-
-    return property(value)
-
-
-for _name in set(KEYWORDS) - {"N_dim", "input_parameters"}:
-    setattr(EchoStateNetwork, _name, _setting(_name))

@@ -60,13 +60,15 @@ class Stream:
             exog: The covariates of those rows.
         """
         with self._turn:
-            state, shortcut = self._current
+            shortcut = self._current.shortcut
             if not (shortcut and exog is None and shortcut.observe(rows)):
-                model, settings = self._model, self._settings
-                measured = queries.measurements(model, settings, state, rows, exog)
-                self._move_to(loops.after_observing(model, state, *measured, settings.threads))
-                loops.report_divergence(self._current.state, state.steps)
+                self._take_in(rows, exog, keep=False)
         return self
+
+    def track(self, rows: ArrayLike, exog: ArrayLike | None = None) -> Array:
+        """`observe`, but it returns what the model predicted for each row just before seeing it."""
+        with self._turn:
+            return self._current.state.shape.restore(self._take_in(rows, exog, keep=True))
 
     def forecast(self, n_steps: int, exog: ArrayLike | None = None) -> Array:
         """The rows that `advance` would give. The stream stays where it is."""
@@ -260,6 +262,16 @@ class Stream:
 
     def _describe(self) -> storage.Described:
         return stream_storage.describe(self._settings, self._model, self.state)
+
+    def _take_in(self, rows: Any, exog: Any, keep: bool) -> Any:
+        model, settings, state = self._model, self._settings, self._current.state
+        table, known = queries.measurements(model, settings, state, rows, exog)
+        predictions = np.empty(table.shape, model.weights.dtype) if keep else None
+        self._move_to(
+            loops.after_observing(model, state, table, known, settings.threads, predictions)
+        )
+        loops.report_divergence(self._current.state, state.steps)
+        return predictions
 
     def _at(self, state: StreamState) -> "Stream":
         return Stream(self._settings, self._model, state)

@@ -35,9 +35,11 @@ def with_new_rows(fitted: Fitted, new_rows: Any) -> Fitted:
                 f"The series {panel.describe(key)} was not in the fit. Fit again to include it."
             )
         line, end = series[key][0].timeline, series[key][0].end
-        positions = (
-            rows.times.clock + end if fitted.columns.numbered else rows.positions(line, times)
-        )
+        rows = rows.while_open(line)
+        if fitted.columns.numbered and rows.times.clock[0] == 0:  # they are counted afresh
+            positions = rows.times.clock + end
+        else:
+            positions = rows.positions(line, times)
         if positions[0] < end:
             raise ValueError(
                 f"The time {times.iloc[rows.indices[0]]}{rows} on {rows.place(0)} is repeated or "
@@ -62,11 +64,16 @@ def future_covariates(fitted: Fitted, future: Any, horizon: int) -> dict[Key, Ar
     if table.empty:
         raise ValueError(f"future has no rows. Give {names} for the {horizon} steps to forecast.")
     ids = fitted.columns.series if _has(table, *fitted.columns.series) else ()
-    numbered = fitted.columns.numbered or not _has(table, fitted.columns.time)
+    numbered = fitted.columns.numbered or not _has(
+        table, *fitted.columns.time_parts or [fitted.columns.time]
+    )
     if numbered and not fitted.columns.numbered and len(table.columns) > len(names) + len(ids):
         match(table, "time", fitted.columns.time)  # it may be there under another name
     columns = replace(fitted.columns, targets=(), series=ids, numbered=numbered)
-    by_key, result = _read(fitted, table, columns)[1], {}
+    by_key, result = (
+        _read(fitted, table.reset_index(drop=True) if numbered else table, columns)[1],
+        {},
+    )
     for key, (ensemble, *_) in fitted.series.items():
         if (rows := by_key.get(key if ids else ())) is None:
             raise ValueError(f"future has no rows for the series {panel.describe(key)}. Add them.")

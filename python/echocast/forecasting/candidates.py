@@ -23,6 +23,8 @@ from echocast.weights.matrices import Matrix
 _FEWEST_ROWS, _RHO, _FOCUS = 8, 0.8, 3
 # Each smoother's weight on the latest value, and the share of the trend that it goes on with.
 _SMOOTHERS = ((1.0, 0.0), (1.0, 1.0), (0.5, 0.5), (0.5, 1.0), (0.2, 0.5), (0.2, 1.0), (0.05, 0.0))
+# A quick one and a slow one are always kept, to take over should the series change its level.
+RESERVES = (0, 4)
 # Inputs small enough for tanh to be linear, which makes a unit with a self-loop a smoother.
 _SMOOTHER_DRIVE, _SMOOTHER_SCALE = 1e-7, 1e6
 

@@ -1,5 +1,6 @@
 """Which column of a table is what, as given or as the table shows."""
 
+import itertools
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from echocast import checks
-from echocast.forecasting import cells, dates
+from echocast.forecasting import cells, dates, time_parts
 
 Label = str | int
 _COUNTER_NAMES = {"time", "t", "ds", "step", "period", "year", "hour", "day", "week", "month"}
@@ -22,9 +23,10 @@ class Columns:
     time: Label
     targets: tuple[Label, ...]
     series: tuple[Label, ...]
-    # Each covariate is a "number", a "boolean", or one of a list of categories.
+    # Each covariate is a "number", a "boolean", a "flag" (true or blank) or a list of categories.
     exog: tuple[tuple[Label, str | list[str]], ...]
     numbered: bool  # the table had no times, so its rows are counted
+    time_parts: tuple[Label, ...] = ()  # the columns that `time` is put together from
 
 
 def as_table(name: str, value: Any) -> pd.DataFrame:
@@ -42,11 +44,16 @@ def as_table(name: str, value: Any) -> pd.DataFrame:
         raise ValueError(f"{name} has two columns called {twice!r}. Rename one.")
     for at in reversed(range(value.index.nlevels)):
         level = value.index.get_level_values(at)
+        if level.dtype.kind == "m":
+            raise ValueError(
+                f"{name} has an index of durations. Add a start time to make them dates."
+            )
         is_named = level.name not in (None, "line")
         if is_named or (level.dtype.kind not in "iu" and dates.holds_dates(pd.Series(level))):
             label = _label(level.name) if is_named else "time"
             if label not in table.columns:
                 table.insert(0, label, level)
+                table.attrs["labels"] = [*table.attrs.get("labels", ()), label]
     return table
 
 
@@ -58,18 +65,19 @@ def find_columns(table: pd.DataFrame, time: Any, target: Any, exog: Any, series:
     taken = [label for labels in roles.values() for label in labels]
     if twice := [label for label in taken if taken.count(label) > 1]:
         raise ValueError(f"The column {twice[0]!r} is named twice. Give each column one role.")
-    if len(roles["time"]) > 1:
-        raise ValueError(f"time must be one column, got {roles['time']}. Join them first.")
     decimal = table.attrs.get("decimal")
     free = {c: cells.kind_of(table[c], decimal) for c in table.columns if c not in taken}
 
     times = roles["time"] or _find_time(table, free, needs_target=not roles["target"])
+    if not roles["time"] and times and (parts := time_parts.find(free)):
+        is_finer = len(table[parts].drop_duplicates()) > table[times[0]].nunique()
+        times = parts if is_finer else times
     free = {label: kind for label, kind in free.items() if label not in times}
-    ids = roles["series"] or (_find_ids(table, times[0], free) if times else [])
+    ids = roles["series"] or (_find_ids(table, times, free) if times else [])
     targets = roles["target"] or [
         label
         for label, kind in free.items()
-        if kind == "number" and label not in ids and not _tells_time(table, label)
+        if kind == "number" and label not in ids and not _is_label(table, label)
     ]
     if not targets:
         raise ValueError(
@@ -78,7 +86,9 @@ def find_columns(table: pd.DataFrame, time: Any, target: Any, exog: Any, series:
         )
     covariates = tuple((label, _coding(table[label], decimal)) for label in roles["exog"])
     spare = next(name for name in ("time", "row", "row number") if name not in table.columns)
-    return Columns(times[0] if times else spare, tuple(targets), tuple(ids), covariates, not times)
+    pieces = tuple(times) if len(times) > 1 else ()
+    label = times[0] if len(times) == 1 else spare
+    return Columns(label, tuple(targets), tuple(ids), covariates, not times, pieces)
 
 
 def match(table: pd.DataFrame, role: str, name: Hashable) -> Label:
@@ -125,23 +135,31 @@ def _counts(column: pd.Series) -> bool:
     return bool(len(steps) and (is_even or (steps == 1).mean() > 0.8))
 
 
-def _tells_time(table: pd.DataFrame, label: Label) -> bool:
-    return _plain(label) in _COUNTER_NAMES or dates.holds_dates(table[label])
+def _is_label(table: pd.DataFrame, label: Label) -> bool:
+    """Whether a column of numbers only says which row this is."""
+    is_index = label in table.attrs.get("labels", ()) or _plain(label).startswith("unnamed:")
+    return (
+        is_index or _plain(label) in _COUNTER_NAMES | _ID_NAMES or dates.holds_dates(table[label])
+    )
 
 
-def _find_ids(table: pd.DataFrame, time: Label, free: dict[Label, str]) -> list[Label]:
-    """The labels that tell apart the rows of one time, if times repeat throughout."""
-    named = [label for label in free if _plain(label) in _ID_NAMES]
-    labels = named + [
-        label for label, kind in free.items() if kind == "text" and label not in named
+def _find_ids(table: pd.DataFrame, times: list[Label], free: dict[Label, str]) -> list[Label]:
+    """The fewest columns that tell apart the rows of one time, if times repeat throughout."""
+    few = [
+        label
+        for label in free
+        if table[label].nunique() <= len(table) / 2 and not table[label].hasnans
     ]
-    if not table[time].duplicated().any():
-        return [label for label in named if table[label].nunique() <= len(table) / 2][:1]
-    for ids in [[label] for label in labels] + [labels] * (len(labels) > 1):
-        if len(table[ids].drop_duplicates()) <= len(table) / 2:
-            repeats = table.duplicated([*ids, time]).sum()
-            if repeats <= table[time].duplicated().sum() / 20:
-                return ids
+    few = [label for label in few if _plain(label) not in _COUNTER_NAMES]
+    few.sort(key=lambda label: (_plain(label) not in _ID_NAMES, free[label] != "text"))
+    if not (repeats := table.duplicated(times).sum()):
+        return [label for label in few if _plain(label) in _ID_NAMES][:1]
+    for ids in (list(c) for count in (1, 2, 3) for c in itertools.combinations(few[:8], count)):
+        sizes = table.groupby(ids, observed=True).size()
+        # Values that merely happen to differ make many small groups.
+        is_plausible = len(sizes) <= min(len(table) / 2, 3 * table.groupby(times).size().max())
+        if is_plausible and table.duplicated([*ids, *times]).sum() <= repeats / 20:
+            return ids if repeats > len(table) / 500 or free[ids[0]] == "text" else []
     return []
 
 
@@ -150,6 +168,12 @@ def _coding(column: pd.Series, decimal: str | None) -> str | list[str]:
     kind = "text" if is_categorical else cells.kind_of(column, decimal)
     if kind == "empty":
         raise ValueError(f"The covariate {column.name!r} has no values. Leave it out of exog.")
+    if kind != "text" and column.nunique() == 1:
+        if column.hasnans and as_categories(column.dropna()).iloc[0] in ("1", "1.0", "true", "yes"):
+            return "flag"
+        checks.warn(
+            f"The covariate {column.name!r} never changes, so nothing can be learned from it."
+        )
     if kind != "text":
         return kind
     categories = sorted(set(as_categories(column).dropna()))

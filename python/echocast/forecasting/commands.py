@@ -26,12 +26,20 @@ def forecast(arguments: Namespace) -> None:
     table, future = _read(arguments.file, arguments), _read_future(arguments)
     if arguments.exog and future is None:
         table, future = _split_off_future(table, _columns(table, arguments))
+    if future is not None and future.empty:
+        raise ValueError(
+            "--exog needs the covariates' future values. Give them with --future, or as last rows "
+            "of the file whose target is empty."
+        )
     _write_forecast(_fitted(table, arguments), future, arguments)
 
 
 def fit(arguments: Namespace) -> None:
     _check_outputs(arguments)
-    _fitted(_read(arguments.file, arguments), arguments).save(arguments.model)
+    table = _read(arguments.file, arguments)
+    if arguments.exog:
+        table = _split_off_future(table, _columns(table, arguments))[0]
+    _fitted(table, arguments).save(arguments.model)
     _say(f"saved {arguments.model}")
 
 
@@ -136,7 +144,7 @@ def _fitted(table: pd.DataFrame, arguments: Namespace) -> Forecaster:
 
 def _say_columns(columns: Columns) -> None:
     roles = {
-        "time": [] if columns.numbered else [columns.time],
+        "time": [] if columns.numbered else columns.time_parts or [columns.time],
         "target": columns.targets,
         "series": columns.series,
         "covariates": [label for label, _ in columns.exog],
@@ -152,11 +160,6 @@ def _split_off_future(table: pd.DataFrame, columns: Columns) -> tuple[pd.DataFra
     backwards = known.notna().any(axis=1)[::-1]
     by_series = [table[label] for label in columns.series]
     is_past = (backwards.groupby(by_series).cummax() if by_series else backwards.cummax())[::-1]
-    if is_past.all():
-        raise ValueError(
-            "--exog needs the covariates' future values. Give them with --future, or as last rows "
-            "of the file whose target is empty."
-        )
     return table[is_past], table[~is_past].drop(columns=list(columns.targets))
 
 

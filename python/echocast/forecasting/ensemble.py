@@ -1,5 +1,6 @@
 """The model of one series: networks, weighted by how well they forecast its past."""
 
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,21 +9,20 @@ import numpy as np
 
 from echocast.checks import Array
 from echocast.forecasting import seasons as seasonality
-from echocast.forecasting.candidates import Candidates
-from echocast.forecasting.history import History
+from echocast.forecasting.blend import Blend, combined, prior_weights
+from echocast.forecasting.candidates import RESERVES, Candidates
+from echocast.forecasting.history import History, wild_rows
 from echocast.forecasting.inputs import Encoder, Inputs, filled
 from echocast.forecasting.intervals import Spread
 from echocast.forecasting.member import Member
 from echocast.forecasting.options import Options
 from echocast.forecasting.recipes import recipes_for
 from echocast.forecasting.seasons import Season
-from echocast.forecasting.timeline import Timeline
+from echocast.forecasting.timeline import WEEK, Timeline
 
 # Only so many of the latest rows are fitted. Older ones add time, but next to no accuracy.
 MOST_ROWS = 40_000
 _LONGEST_USUAL_HORIZON, _PLOTTED_ROWS = 336, 1000
-# A network with less than this share of the best one's weight is left out.
-_LEAST_WEIGHT = 0.08
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +33,14 @@ class Ensemble:
     seasons: list[Season]
     encoder: Encoder
     members: list[Member]  # the first is a smoother, which cannot go astray
-    weights: Array
+    blend: Blend
     spread: Spread
     unit: float  # the members see the values divided by this
     non_negative: bool
     end: int  # the position after the last row
     rows: int
     gaps: int
+    outliers: int
     error: float | None  # the mean absolute error out of sample
     is_simple: bool  # the series was too short for any network
     latest: Array  # the last values, for plots
@@ -56,10 +57,12 @@ class Ensemble:
         """`values` start at position 0, and NaN is a gap. `spread_over` is a `map`."""
         known = np.flatnonzero(~np.isnan(values))
         stop = int(known[-1]) + 1
-        start = int(known[known >= stop - MOST_ROWS][0])
-        unit = float(np.nanmax(np.abs(values[start:stop]))) or 1.0
-        scaled, rows = values[start:stop] / unit, stop - start
-        seasons = seasons_of(scaled, timeline, options.season)
+        start = _first_fitted(known, covariates[:stop])
+        seasons = seasons_of(values[start:stop], timeline, options.season)
+        wild = wild_rows(values[start:stop], seasons, _stands_out(covariates[start:stop]))
+        scaled, rows = values[start:stop].copy(), stop - start
+        scaled[wild] = np.nan
+        scaled /= (unit := float(np.nanmax(np.abs(scaled))) or 1.0)
         horizon = _tested_horizon(rows, seasons, options.horizon)
 
         fresh = Encoder.fitted(covariates[start:stop], seasons)
@@ -68,8 +71,10 @@ class Ensemble:
         clocks = timeline.clocks(seasons, start, stop + horizon)
         history = History(scaled, seasons, fresh.encode(padded, clocks, seasons)[0], horizon)
         usable = history.known & ~np.isnan(padded[:rows, fresh.used]).any(axis=1)
+        if usable.sum() < history.known.sum() / 2:  # then bridged covariates must do
+            usable = history.known
         tried = _candidates(history, usable, options.seed)
-        members, weights, tested, samples = _choose(history, tried, spread_over)
+        members, blend, tested, samples = _choose(history, tried, spread_over)
 
         errors = np.abs(tested - history.truth)[~np.isnan(history.truth)]
         ensemble = cls(
@@ -77,13 +82,14 @@ class Ensemble:
             seasons,
             fresh.encode(padded[:rows], clocks[:, :rows], seasons)[1],
             members,
-            weights,
+            blend,
             Spread.of(tested, history.truth, history.values, samples),
             unit,
             non_negative=bool(history.values.min() >= 0),
             end=stop,
             rows=stop - int(known[0]),
             gaps=stop - int(known[0]) - len(known),
+            outliers=len(wild),
             error=float(errors.mean() * unit) if errors.size else None,
             is_simple=not any(each.recipe.units for each in tried),
             latest=values[max(stop - _PLOTTED_ROWS, start) : stop].copy(),
@@ -93,13 +99,12 @@ class Ensemble:
     def forecast(self, covariates: Array, levels: Iterable[float]) -> list[Array]:
         """For as many steps as `covariates` has rows: the forecast, then each level's bounds."""
         inputs = self._inputs(covariates)[0]
-        middle = _combined(
-            np.array([member.forecast(inputs) for member in self.members]), self.weights
-        )
+        forecasts = np.array([member.forecast(inputs) for member in self.members])
+        middle = combined(forecasts, self.blend.weights)
         lowest = 0 if self.non_negative else -np.inf
         columns = [middle := np.maximum(middle, lowest)]
         for level in levels:
-            half = self.spread.half_width(middle, level)
+            half = self.spread.half_width(middle, level, self.blend.excess)
             columns += [np.maximum(middle - half, lowest), middle + half]
         return [column * self.unit for column in columns]
 
@@ -109,12 +114,16 @@ class Ensemble:
         has_negatives = bool((values < 0).any())
         kept = [not (has_negatives and member.recipe.log) for member in self.members]
         inputs, encoder = self._inputs(covariates)
-        members = [member for member, keep in zip(self.members, kept, strict=True) if keep]
+        moved = [
+            each.after(values / self.unit, inputs)
+            for each in itertools.compress(self.members, kept)
+        ]
+        errors = np.array([errors[~np.isnan(values)] for _, errors in moved])
         return replace(
             self,
             encoder=encoder,
-            members=[member.after(values / self.unit, inputs) for member in members],
-            weights=self.weights[kept] / self.weights[kept].sum(),
+            members=[member for member, _ in moved],
+            blend=self.blend.of(kept).after(np.fmin(errors, 1e100)),
             non_negative=self.non_negative and not has_negatives,
             end=self.end + len(values),
             rows=self.rows + len(values),
@@ -127,14 +136,32 @@ class Ensemble:
         return self.encoder.encode(covariates, clocks, self.seasons)
 
 
+def _first_fitted(known: Array, covariates: Array) -> int:
+    """Of the rows that have values. The fit waits for a covariate that began much later."""
+    start, stop = known[known > known[-1] - MOST_ROWS][0], len(covariates)
+    begun = np.isnan(covariates).argmin(axis=0).max(initial=0)
+    is_late = begun > start + (stop - start) / 5 and (known >= begun).sum() >= 30
+    return int(known[known >= begun][0] if is_late else start)
+
+
+def _stands_out(covariates: Array) -> Array:
+    """The rows in which a covariate is unusual enough to explain an unusual value."""
+    table = np.nan_to_num(covariates)
+    return (np.abs(table - table.mean(axis=0)) > 3 * table.std(axis=0)).any(axis=1)
+
+
 def seasons_of(values: Array, timeline: Timeline, asked: tuple[float, ...] | None) -> list[Season]:
     calendar, rows = timeline.calendar_seasons(), len(values)
+    if timeline.step == WEEK and rows < 7 * 52:
+        calendar = [Season(52)]  # its drift is under a week yet, and whole weeks keep peaks sharp
     if asked is not None:
         named = {season.lag: season for season in calendar}
         return [named.get(round(n), Season(n)) for n in sorted(asked) if n >= 2 and n + 1 < rows]
     # The shortest season is of use after one cycle, as the seasonal naive forecast.
     seen = [s for at, s in enumerate(calendar) if (1.5 if at else 1) * s.period + 1 < rows]
-    return seasonality.detect(filled(values[:, None])[:, 0], seen)
+    return seasonality.detect(
+        filled(values[:, None])[:, 0] / (np.nanmax(np.abs(values)) or 1), seen
+    )
 
 
 def _tested_horizon(rows: int, seasons: list[Season], asked: int | None) -> int:
@@ -151,34 +178,34 @@ def _candidates(history: History, usable: Array, seed: int) -> list[Candidates]:
 
 def _choose(
     history: History, tried: list[Candidates], spread_over: Callable[..., Iterable[Any]]
-) -> tuple[list[Member], Array, Array, float]:
+) -> tuple[list[Member], Blend, Array, float]:
     """The members, their weights, the forecasts that they gave together, and the tests' worth."""
-    counted = ~np.isnan(history.truth)
-    if not counted.any():
-        return tried[0].members([0]), np.ones(1), history.truth, 0.0
+    counted, memory = ~np.isnan(history.truth), max(history.horizon / 2, 14)
+    if not counted[:, 0].any():
+        return (
+            tried[0].members([0]),
+            Blend(np.ones(1), np.ones(1), np.ones(1), memory),
+            history.truth,
+            0.0,
+        )
     tests = list(spread_over(Candidates.test, tried))
     forecasts = np.concatenate(tests)
-    errors = np.abs(forecasts[:, counted] - history.truth[counted]).mean(axis=1)
-    errors = np.nan_to_num(errors, nan=np.inf) + 1e-12
+    errors = np.minimum(np.abs(forecasts - history.truth), 1e100)
+    samples = float(history.rows - history.origins[0]) / history.horizon
+    smoothers = [
+        at
+        for at, each in enumerate(tried[:2])
+        if each.recipe.differences == (1,) and not each.recipe.units
+    ]
+    reserves = [at * len(tests[0]) + readout for at in smoothers for readout in RESERVES]
+    scores = (errors[:, counted] ** (1 + history.is_intermittent)).mean(axis=1)
+    weights = prior_weights(scores, samples, reserves)
 
-    # The more horizons fit into the tested rows, the less a lead is owed to luck.
-    samples = (history.rows - history.origins[0]) / history.horizon
-    weights = (errors.min() / errors) ** np.clip(1.5 * samples - 2, 1, 12)
-    weights[weights < _LEAST_WEIGHT] = 0
-    weights[0] = max(weights[0], 1e-9)
     shares = np.split(weights, np.cumsum([len(test) for test in tests])[:-1])
     chosen = [(each, np.flatnonzero(share)) for each, share in zip(tried, shares, strict=True)]
     groups = spread_over(lambda pair: pair[0].members(pair[1]), [p for p in chosen if len(p[1])])
-    used, weights = forecasts[weights > 0], weights[weights > 0] / weights.sum()
+    used = weights > 0
+    usual = errors[used][:, counted[:, 0], 0].mean(axis=1) + 1e-9
+    blend = Blend(weights[used], usual, usual, memory)
     members = [member for group in groups for member in group]
-    return members, weights, _combined(used, weights), float(samples)
-
-
-def _combined(forecasts: Array, weights: Array) -> Array:
-    """The weighted mean of the middle half of the members' forecasts, which one cannot spoil."""
-    order = forecasts.argsort(axis=0)
-    ranked = np.take_along_axis(forecasts, order, axis=0)
-    shares = np.where(np.isnan(ranked), 0, weights[order])
-    below = shares.cumsum(axis=0) / shares.sum(axis=0)
-    middle = np.diff(below.clip(0.25, 0.75), axis=0, prepend=0.25)
-    return 2 * (middle * np.nan_to_num(ranked)).sum(axis=0)
+    return members, blend, combined(forecasts[used], blend.prior), samples

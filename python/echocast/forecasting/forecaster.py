@@ -9,15 +9,19 @@ import numpy as np
 import pandas as pd
 
 from echocast import archive, checks, rules
+from echocast.attributes import NotTrainedError
 from echocast.forecasting import arrivals, backtests, figures, jobs, options, panel, results, saving
 from echocast.forecasting.arrivals import Fitted
 from echocast.forecasting.backtests import Backtest
 from echocast.forecasting.columns import Columns, as_table, find_columns
 from echocast.forecasting.ensemble import Ensemble
 from echocast.forecasting.options import Options
-from echocast.network import NotTrainedError
 
 Levels = float | Iterable[float] | None
+_REMARKS = {
+    "is_simple": "{}: too short for a network, so it gets a simple forecast.",
+    "outliers": "{}: a value far beyond all the others is left out of the fit, as a gap is.",
+}
 
 
 class Forecaster:
@@ -69,9 +73,15 @@ class Forecaster:
         work = [(values, t.covariates, t.timeline, chosen) for t in tracks for values in t.values.T]
         done = iter(jobs.run_all(Ensemble.fitted, work, executor, chosen.threads))
         by_key = {track.key: [next(done) for _ in columns.targets] for track in tracks}
-        if short := [key for key, each in by_key.items() if any(e.is_simple for e in each)]:
-            which = f"These series are: {panel.list_of(short)}" if columns.series else "This one is"
-            checks.warn(f"A series too short for a network gets a simple forecast. {which}.")
+        for field, remark in _REMARKS.items():
+            if keys := [
+                key for key, each in by_key.items() if any(getattr(e, field) for e in each)
+            ]:
+                checks.warn(
+                    remark.format(
+                        f"Series {panel.list_of(keys)}" if columns.series else "The series"
+                    )
+                )
         self._fitted = Fitted(chosen, columns, by_key)
         return self
 
@@ -175,9 +185,10 @@ class Forecaster:
                 "seasons": [season.lag for season in ensemble.seasons],
                 "rows": ensemble.rows,
                 "gaps": ensemble.gaps,
+                "outliers": ensemble.outliers,
                 "method": "simple" if ensemble.is_simple else "networks",
                 "mae": ensemble.error,
-                "best": str(ensemble.members[ensemble.weights.argmax()].recipe),
+                "best": str(ensemble.members[ensemble.blend.weights.argmax()].recipe),
             }
             for key, each in fitted.series.items()
             for target, ensemble in zip(fitted.columns.targets, each, strict=True)
@@ -220,5 +231,8 @@ class Forecaster:
 def _roles_of(columns: Columns | None) -> dict[str, Any]:
     if columns is None:
         return dict.fromkeys(["time", "target", "exog", "series"])
-    time, exog = None if columns.numbered else columns.time, [label for label, _ in columns.exog]
+    time, exog = (
+        None if columns.numbered else columns.time_parts or columns.time,
+        [label for label, _ in columns.exog],
+    )
     return {"time": time, "target": columns.targets, "exog": exog, "series": columns.series}

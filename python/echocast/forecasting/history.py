@@ -19,7 +19,10 @@ class History:
         self.rows, self.seasons, self.inputs, self.horizon = len(values), seasons, inputs, horizon
         self.known = ~np.isnan(values)
         self.values = self._bridged(values)
+        # With many zeros the median is 0, and both logarithms and absolute errors would aim at it.
+        self.is_intermittent = bool((values == 0).mean() > 0.25)
         self.can_log = bool(self.values.min() >= 0 and np.ptp(self.values) > 0)
+        self.can_log &= not self.is_intermittent
         self._transforms: dict[object, tuple[Transform, Array]] = {}
 
         cycle = seasons[0].lag if seasons else 0
@@ -67,3 +70,17 @@ class History:
             seasonal += profile_at(shape, clock)
         bridged = filled((values - seasonal)[:, None])[:, 0] + seasonal
         return np.where(self.known, values, bridged.clip(np.nanmin(values), np.nanmax(values)))
+
+
+def wild_rows(values: Array, seasons: list[Season], explained: Array) -> Array:
+    """The very few values that lie beyond all others by twice their range, as typing errors do."""
+    ranked = np.sort(values[~np.isnan(values)])
+    most = 1 + len(ranked) // 300
+    if len(ranked) < 20 or ranked[len(ranked) // 4] == ranked[-len(ranked) // 4]:
+        return np.zeros(0, int)
+    low, high = ranked[most], ranked[-1 - most]
+    rows = np.flatnonzero((np.abs(values - (low + high) / 2) > 2.5 * (high - low)) & ~explained)
+    for season in seasons[-1:]:  # one that comes back each year is real
+        apart = np.abs(np.abs(rows[:, None] - rows) - season.period)
+        rows = rows[~(apart <= 1 + season.period / 50).any(axis=1)]
+    return rows

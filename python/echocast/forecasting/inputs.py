@@ -10,6 +10,8 @@ from echocast.forecasting.seasons import Season
 
 # Beyond this many, covariates are not repeated at the lags.
 _MOST_LAGGED = 24
+# In scales, of which the fitted range spans at most 4. No effect is extrapolated further.
+_FURTHEST = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class Encoder:
         """The inputs at the next positions, and the encoder that has moved past them."""
         rows, memory = len(covariates), len(self.recent)
         new = (covariates[:, self.used] - self.scaling[0]) / self.scaling[1]
-        table = filled(np.vstack([self.recent, new]))
+        table = filled(np.vstack([self.recent, new.clip(-_FURTHEST, _FURTHEST)]))
         lagged = np.hstack([table[memory - lag :][:rows] for lag in (0, *self.lags)])
         moved = type(self)(self.used, self.scaling, self.lags, table[-memory:].copy())
         return Inputs(clocks, lagged, _calendar(clocks, seasons)), moved

@@ -44,12 +44,16 @@ class Spread:
         power = min(_POWERS, key=misfit) if values.min() >= 0 else 0.0
         errors /= levels**power
         sizes = _rising(errors.sum(axis=0), known.sum(axis=0))
+        if not sizes[-1]:
+            return cls(sizes, 0.5, 0.0, least, np.ones(len(_SHARES)), samples)
+        sizes = np.maximum(sizes, 1e-3 * sizes[-1])
         half = (steps - 1) // 2
         growth = np.log(sizes[-1] / sizes[half]) / np.log(steps / (half + 1)) if half else 0.5
         quantiles = np.quantile((errors / sizes)[known], _SHARES)
         return cls(sizes, float(np.clip(growth, 0.1, 1)), power, least, quantiles, samples)
 
-    def half_width(self, forecast: Array, level: float) -> Array:
+    def half_width(self, forecast: Array, level: float, excess: float) -> Array:
+        """`excess` is added to the usual size of the errors."""
         steps, tested = np.arange(1, len(forecast) + 1), len(self.sizes)
         sizes = (
             self.sizes[np.minimum(steps, tested) - 1] * np.maximum(steps / tested, 1) ** self.growth
@@ -60,11 +64,11 @@ class Spread:
         trust = 1 - 1 / (1 + 2 * self.samples * (1 - share))
         factor = trust * np.interp(share, _SHARES, self.quantiles) + (1 - trust) * assumed
         doubt = 1 + 0.5 / (1 + self.samples)  # the weights were chosen on these same errors
-        return factor * doubt * sizes * np.maximum(forecast, self.least) ** self.power
+        return factor * doubt * (sizes * np.maximum(forecast, self.least) ** self.power + excess)
 
 
 def _rising(sums: Array, counts: Array) -> Array:
     """The mean error at each step, made never to fall."""
     tested = np.flatnonzero(counts)
     means = isotonic_regression(sums[tested] / counts[tested], weights=counts[tested]).x
-    return np.interp(np.arange(len(sums)), tested, means) + 1e-300
+    return np.interp(np.arange(len(sums)), tested, means)

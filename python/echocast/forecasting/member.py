@@ -57,10 +57,11 @@ class Member:
         adjusted = self.transform.summed(self.recent, cut_astray(steps, self.bounds))
         return self.transform.bent(adjusted + self.transform.seasonal(inputs.clocks))
 
-    def after(self, values: Array, inputs: Inputs) -> Self:
-        """Having taken in new values. Its own forecasts bridge those that are NaN."""
+    def after(self, values: Array, inputs: Inputs) -> tuple[Self, Array]:
+        """Having taken in new values, and its error at each. Its own forecasts bridge NaN."""
         transform, stream, exog = self.transform, self.stream.copy(), self._exog(inputs)
-        new = transform.unbent(values) - transform.seasonal(inputs.clocks)
+        seasonal, surprises = transform.seasonal(inputs.clocks), np.zeros(len(values))
+        new = transform.unbent(values) - seasonal
         adjusted, memory, missing = np.append(self.recent, new), transform.memory, np.isnan(new)
         edges = [0, *(np.flatnonzero(np.diff(missing)) + 1), len(new)]
         for start, stop in itertools.pairwise(edges):
@@ -70,8 +71,10 @@ class Member:
                 steps[np.isnan(steps)] = np.mean(self.bounds)
                 bridge = transform.summed(adjusted[start : start + memory], steps)
                 adjusted[start + memory : stop + memory] = bridge
-            stream.observe(transform.differenced(adjusted[start : stop + memory]), covariates)
-        return replace(self, stream=stream, recent=adjusted[len(new) :].copy())
+            steps = transform.differenced(adjusted[start : stop + memory])
+            surprises[start:stop] = steps - stream.track(steps, covariates)
+        errors = np.abs(transform.bent(new - surprises + seasonal) - values)
+        return replace(self, stream=stream, recent=adjusted[len(new) :].copy()), errors
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For the way back from another process. A stream's own pickle is a whole file."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from echocast import checks
 from echocast.checks import Array
-from echocast.forecasting import cells, dates, timeline
+from echocast.forecasting import cells, dates, frequency, time_parts
 from echocast.forecasting.columns import Columns, Label, as_categories, match
 from echocast.forecasting.options import Options
 from echocast.forecasting.timeline import Timeline, Times
@@ -39,6 +39,22 @@ class Rows:
 
     def place(self, row: int) -> str:
         return cells.place(self.table.iloc[:, 0], int(self.indices[row]))
+
+    def while_open(self, line: Timeline) -> "Rows":
+        """Without the odd row outside a weekly pattern, such as one Saturday among working days."""
+        if (kept := line.is_open(self.times)).all() or not kept.any():
+            return self
+        checks.warn(
+            f"{np.sum(~kept)} row(s){self} are outside the usual week ({line}) and are left out, "
+            f"first on {self.place(int(kept.argmin()))}."
+        )
+        parts = self.indices[kept], self.times[kept], self.values[kept], self.covariates[kept]
+        return Rows(self.key, self.table, *parts)
+
+    def density(self, line: Timeline) -> float:
+        """The share of the timeline's steps that have a row; 0 if many rows are off it."""
+        positions, fits = line.anchored(self.times).locate(self.times)
+        return len(positions) / (positions[-1] + 1) if fits.mean() > 0.95 else 0.0
 
     def positions(self, line: Timeline, shown: pd.Series) -> Array:
         """On the timeline, where each row must have a step of its own."""
@@ -102,13 +118,22 @@ def read_times(
     """In `zone` if that is given: it converts times that have a zone, and places the others."""
     groups = pd.Series(_group(table, columns.series)[0], table.index)
     if columns.numbered:
+        index = table.index
+        counts = index.dtype.kind in "iu" and index.name != "line" and not columns.series
+        if counts and index.is_monotonic_increasing and index.is_unique:
+            return pd.Series(index, index, "int64")
         return groups.groupby(groups.to_numpy()).cumcount()
-    column = table[match(table, "time", columns.time)]
-    times = dates.as_times(column, dayfirst, groups if columns.series else None)
+    if columns.time_parts:
+        times = time_parts.join(
+            [table[match(table, "time", c)] for c in columns.time_parts], dayfirst
+        )
+    else:
+        column = table[match(table, "time", columns.time)]
+        times = dates.as_times(column, dayfirst, groups if columns.series else None)
     if zone is None:
         return times
     if times.dtype.kind != "M":
-        raise ValueError(f"{column.name!r} holds no dates, so it cannot be in the zone {zone}.")
+        raise ValueError(f"{columns.time!r} holds no dates, so it cannot be in the zone {zone}.")
     if times.dt.tz is not None:
         return times.dt.tz_convert(zone)
     is_first = ~pd.DataFrame({"group": groups.to_numpy(), "time": times.to_numpy()}).duplicated()
@@ -159,20 +184,23 @@ def read_tracks(table: pd.DataFrame, columns: Columns, options: Options) -> list
             raise ValueError(f"The target {target!r}{rows} has no values. Leave it out.")
     is_counter = times.dtype.kind != "M"
     zone = None if is_counter else zone_name(times)
-    own = [
-        timeline.infer([rows.times], is_counter, zone)
-        if len(rows.indices) >= _ROWS_FOR_OWN_FREQUENCY
+    own = [frequency.infer([rows.times], is_counter, zone) for rows in series]
+    clear = [
+        line
+        if line and len(rows.indices) >= _ROWS_FOR_OWN_FREQUENCY and rows.density(line) > 0.7
         else None
-        for rows in series
+        for rows, line in zip(series, own, strict=True)
     ]
-    counts = collections.Counter(filter(None, own))
+    counts = collections.Counter(filter(None, clear))
     shared = max(counts, key=counts.__getitem__, default=None)
-    shared = shared or timeline.infer([rows.times for rows in series], is_counter, zone)
+    shared = shared or frequency.infer([rows.times for rows in series], is_counter, zone)
     if shared is None:
         raise ValueError("One time shows no frequency. Give at least two rows of a series.")
     result = []
-    for rows, line in zip(series, own, strict=True):
-        line = (line or shared).anchored(rows.times)
+    for rows, line, guess in zip(series, clear, own, strict=True):
+        line = line or (shared if rows.density(shared) else guess or shared)
+        rows = rows.while_open(line)
+        line = line.anchored(rows.times)
         result.append(Track(rows.key, line, *rows.spread(rows.positions(line, times), 0)))
     return result
 
@@ -195,20 +223,19 @@ def read_covariates(table: pd.DataFrame, columns: Columns) -> Array:
         column = table[match(table, "covariate", label)]
         if coding == "number":
             parts.append(_numbers(table, "covariate", label))
+        elif coding == "flag":
+            parts.append(np.nan_to_num(cells.as_booleans(column).to_numpy(float)))
         elif coding == "boolean":
             parts.append(cells.as_booleans(column).to_numpy(float))
         else:
             labels = as_categories(column)
             codes = pd.Index(coding).get_indexer(labels.fillna(""))
-            missing = labels.isna().to_numpy()
-            if (unseen := (codes < 0) & ~missing).any():
+            if (unseen := (codes < 0) & labels.notna().to_numpy()).any():
                 checks.warn(
-                    f"{label!r} has the category {column[unseen].iloc[0]!r}, which the fit has not "
-                    "seen. It is taken as none of the known ones; fit again to learn it."
+                    f"{label!r} has the category {checks.show(column[unseen].iloc[0])}, which "
+                    "the fit has not seen. It counts as none of the known ones."
                 )
-            parts.append(
-                np.where(missing[:, None], np.nan, codes[:, None] == np.arange(len(coding)))
-            )
+            parts.append(codes[:, None] == np.arange(len(coding)))  # a blank is none of them
     return np.column_stack(parts)
 
 

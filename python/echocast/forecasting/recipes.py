@@ -40,7 +40,11 @@ class Recipe:
 
 def recipes_for(rows: int, seasons: list[Season], can_log: bool, covariates: int) -> list[Recipe]:
     """The first is a smoother that suits any series."""
-    lagged = [at for at, s in enumerate(seasons) if s.lag <= min(_LONGEST_LAG, rows // 2)]
+    lagged = [
+        at
+        for at, s in enumerate(seasons)
+        if s.lag <= min(_LONGEST_LAG, rows // 2 if at else rows - 2)
+    ]
     every = tuple(lagged) if len(lagged) > 2 else ()
     short, long = (seasons[lagged[at]].lag if lagged else 0 for at in (0, min(1, len(lagged) - 1)))
     if long % max(short, 1):  # a year of days: its lag would fall on another weekday
@@ -82,6 +86,9 @@ def recipes_for(rows: int, seasons: list[Season], can_log: bool, covariates: int
             replace(network, differences=(1, short), lags=far),
             replace(network, profiles=whole, lags=near, drive=1.5, log=True),
         ]
+    if short and rows < 2.5 * short:
+        # Too few cycles to learn a season by lags, or for the folds to show that it was missed.
+        networks = [each for each in networks if each.profiles or short in each.differences]
     if long > short:
         networks.append(replace(network, differences=(long,), lags=near, log=True))
     if covariates or (short and rows > 100 * short):

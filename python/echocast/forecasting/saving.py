@@ -11,6 +11,7 @@ import numpy as np
 from echocast import archive, checks, rules, storage
 from echocast.checks import Array
 from echocast.forecasting.arrivals import Fitted
+from echocast.forecasting.blend import Blend
 from echocast.forecasting.columns import Columns
 from echocast.forecasting.ensemble import Ensemble
 from echocast.forecasting.inputs import Encoder
@@ -25,7 +26,7 @@ from echocast.model import Hyperparameters, Model
 from echocast.weights.matrices import csr_from_parts
 
 _CSR_PARTS = ("data", "indices", "indptr")
-_PLAIN_FIELDS = ("unit", "non_negative", "end", "rows", "gaps", "error", "is_simple")
+_PLAIN_FIELDS = ("unit", "non_negative", "end", "rows", "gaps", "outliers", "error", "is_simple")
 
 
 class _Pool:
@@ -85,7 +86,7 @@ def _describe(ensemble: Ensemble, pool: _Pool) -> dict[str, Any]:
         "seasons": ensemble.seasons,
         "encoder": put_all(ensemble.encoder),
         "spread": put_all(ensemble.spread),
-        "weights": pool.put(ensemble.weights),
+        "blend": put_all(ensemble.blend),
         "latest": pool.put(ensemble.latest),
         "recipes": [_describe_members(list(members), pool) for _, members in groups],
     }
@@ -118,6 +119,7 @@ def _read(saved: dict[str, Any], pool: _Pool) -> Ensemble:
     checks.choice("The timeline's kind", timeline.kind, KINDS)
     rules.count("The timeline's step", timeline.step)
     members = [member for group in saved["recipes"] for member in _read_members(group, pool)]
+    blend, count = saved["blend"], rules.count("The number of members", len(members))
     used = pool.take(encoder["used"], None).astype(int)
     return Ensemble(
         timeline=timeline,
@@ -129,7 +131,9 @@ def _read(saved: dict[str, Any], pool: _Pool) -> Ensemble:
             pool.take(encoder["recent"], max(encoder["lags"]), len(used)),
         ),
         members=members,
-        weights=pool.take(saved["weights"], rules.count("The number of members", len(members))),
+        blend=Blend(
+            **blend | {k: pool.take(blend[k], count) for k in ("prior", "usual", "recent")}
+        ),
         spread=Spread(**spread | {k: pool.take(spread[k], None) for k in ("sizes", "quantiles")}),
         latest=pool.take(saved["latest"], None, may_lack=True),
         **{name: saved[name] for name in _PLAIN_FIELDS},

@@ -92,15 +92,17 @@ def fit_profile(values: Array, known: Array, clock: Array, size: int, decay: flo
 
     Each harmonic is shrunk by how much it varies from cycle to cycle, so noise gives a flat shape.
     """
-    edge = size // 2
-    if len(values) - 2 * edge < size + 2:
+    if len(values) < size + 3:
         return np.zeros(size)
-    trend = uniform_filter1d(values, size)
-    if size % 2 == 0:
-        trend = (trend + np.roll(trend, -1)) / 2
-    inner = slice(edge, len(values) - edge)
+    if len(values) < 3 * size:  # a moving average would use up one of the few cycles
+        inner, trend = (
+            slice(None),
+            np.arange(len(values)) * (values[size:] - values[:-size]).mean() / size,
+        )
+    else:
+        inner, trend = slice(size // 2, len(values) - size // 2), uniform_filter1d(values, size)
+        trend = trend if size % 2 else (trend + np.roll(trend, -1)) / 2
     ticks = np.rint(clock[inner] * size).astype(np.int64)
-    ticks -= ticks.max() - ticks.max() % size + size  # cycles are then -1, -2, ...
     rest, phase, age = (values - trend)[inner], ticks % size, (ticks.max() - ticks) // size
     weight = known[inner] * decay**age + 1e-200
     total = np.bincount(phase, weight, size) + 1e-200

@@ -43,15 +43,10 @@ class Validation:
         self.may_skip_tikhs = settings.tikh_range == Settings.tikh_range  # never the caller's own
         self.judge = Judge.of(data, settings.validation_metric)
         rows, total = Rows(data, settings.N_wash), data.fitted_rows
-
-        def affordable(runs: int, steps: int) -> int:
-            values = (steps + data.first_target) * data.scaling.shape[1]
-            return max(min(runs, _MOST_VALUES // values), 2)
-
         steps = fold_steps(settings, data, rows)
         self.scored = self.judge.scored_steps(steps)
         splits = make_splits(strategy, total, features, steps, settings.N_folds)
-        count = -(-max(affordable(_STARTS, steps), settings.N_folds or 0) // len(splits))
+        count = -(-max(_affordable(data, _STARTS, steps), settings.N_folds or 0) // len(splits))
         starts = [spread_out(_possible_starts(held, steps, rows), count) for _, held in splits]
         usable = [at for at, each in enumerate(starts) if len(each)]
         if not usable:
@@ -72,31 +67,9 @@ class Validation:
             for at, groups in zip(usable, members, strict=True)
         ]
         truth = np.concatenate([test.truth for test in self.tests])
-        self.no_skill = self.judge.score(np.broadcast_to(self.judge.scaling[0], truth.shape), truth)
-        if self.judge.metric and not any(
-            np.isfinite(self.judge.score(guess, truth)) for guess in (truth, truth[:, ::-1])
-        ):
-            raise ValueError(
-                "validation_metric is not finite even for the data themselves. Use one that is "
-                "defined on all of them, such as an absolute error in place of a relative one."
-            )
-        if not np.isfinite(self.no_skill):  # as a correlation is, for a constant forecast
-            self.no_skill = 1.0
+        self.no_skill = _score_without_skill(self.judge, truth)
         self._least_lively = float(self.judge.liveliness(truth).min())
-        # A series with a trend has no long-run behaviour to check, far beyond its own length.
-        longest, judge = int(rows.lengths.max()), self.judge
-        has_trend = (judge.drift * max(data.fit_ends) > 0.6 * (judge.high - judge.low)).any()
-        reach = max(longest // 2, steps, 8) if has_trend else _LONGEST_RUN
-        self.long_runs, self.last_runs = (
-            _with_harder_exog(
-                rows.folds(spread_out(np.arange(total)[::-1], affordable(runs, length)), length),
-                data,
-            )
-            for runs, length in [
-                (8, min(max(2 * steps, 2000), reach)),
-                (32, min(_LONGEST_RUN, reach)),
-            ]
-        )
+        self.long_runs, self.last_runs = _long_runs(data, rows, self.judge, steps)
 
     def after_long_runs(
         self, score: float, kernel: Any, weights: Weights, runs: Folds, threads: int
@@ -126,6 +99,39 @@ class Validation:
     def rejected(self, share_astray: float) -> float:
         """Worse than forecasting the mean, and the more so the more runs went astray."""
         return float(self.no_skill + max(abs(self.no_skill), 1) * (1 + share_astray))
+
+
+def _affordable(data: Dataset, runs: int, steps: int) -> int:
+    values = (steps + data.first_target) * data.scaling.shape[1]
+    return max(min(runs, _MOST_VALUES // values), 2)
+
+
+def _score_without_skill(judge: Judge, truth: Array) -> float:
+    """That of forecasting the mean."""
+    score = judge.score(np.broadcast_to(judge.scaling[0], truth.shape), truth)
+    if judge.metric and not any(
+        np.isfinite(judge.score(guess, truth)) for guess in (truth, truth[:, ::-1])
+    ):
+        raise ValueError(
+            "validation_metric is not finite even for the data themselves. Use one that is "
+            "defined on all of them, such as an absolute error in place of a relative one."
+        )
+    return score if np.isfinite(score) else 1.0  # a correlation is not, for a constant forecast
+
+
+def _long_runs(data: Dataset, rows: Rows, judge: Judge, steps: int) -> list[Folds]:
+    """A few for each new leader, and more for the final model."""
+    # A series with a trend has no long-run behaviour to check, far beyond its own length.
+    has_trend = (judge.drift * max(data.fit_ends) > 0.6 * (judge.high - judge.low)).any()
+    reach = max(int(rows.lengths.max()) // 2, steps, 8) if has_trend else _LONGEST_RUN
+    starts = np.arange(data.fitted_rows)[::-1]
+    sizes = (8, min(max(2 * steps, 2000), reach)), (32, min(_LONGEST_RUN, reach))
+    return [
+        _with_harder_exog(
+            rows.folds(spread_out(starts, _affordable(data, runs, length)), length), data
+        )
+        for runs, length in sizes
+    ]
 
 
 def _with_harder_exog(runs: Folds, data: Dataset) -> Folds:
