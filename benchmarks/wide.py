@@ -110,7 +110,7 @@ def small_calls() -> None:
                 table.add(
                     name, {"echocast": _repeated(pair[0]), "echostatenetwork": _repeated(pair[1])}
                 )
-    lagged = network(100, lags=[1, 24, 168, 8760]).train(rows).stream()
+    lagged = network(100, lags=[1, 24, 168, 8760], readout_input=False).train(rows).stream()
     table.add(
         "observe, with a lag of 8,760", {"echocast": _repeated(lambda: lagged.observe(rows[0]))}
     )

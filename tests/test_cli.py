@@ -80,6 +80,14 @@ def test_fit_update_and_predict_around_a_saved_model(sales, run):
     assert Path("m.npz").read_bytes() == before
 
 
+def test_the_order_of_day_and_month_is_remembered(sales, run):
+    for name, rows in ("old.csv", sales[:122]), ("new.csv", sales[122:123]):
+        rows.to_csv(name, index=False, date_format="%d/%m/%Y")
+    run("fit old.csv --model m.npz")
+    run("update m.npz new.csv")
+    assert run("predict m.npz --horizon 1")[0].Day[0] == "2024-05-03"
+
+
 def test_backtest(sales, run):
     table, said = run("backtest sales.csv --horizon 7 --windows 2 --forecasts all.csv --plot")
     assert list(table) == ["target", "step", "mae", "naive_mae", "coverage_80", "coverage_95"]

@@ -3,6 +3,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from echocast import load
 from echocast.storage import FORMAT_VERSION
@@ -77,7 +78,13 @@ def test_every_released_format_opens(version):
     expected = json.loads((FIXTURES / f"format_{version}.json").read_text())
     for name, record in expected.items():
         esn = load(FIXTURES / f"format_{version}_{name}.npz")
-        assert_allclose(esn.forecast(5, exog=record["exog"]), record["forecast"], rtol=1e-5)
+        if "future" in record:
+            table = esn.predict(5, pd.DataFrame(record["future"]))
+            assert table.time.astype(str).tolist() == record["times"]
+            forecast = table.iloc[:, 2:]
+        else:
+            forecast = esn.forecast(5, exog=record["exog"])
+        assert_allclose(forecast, record["forecast"], rtol=1e-5)
         for attribute, value in record["attributes"].items():
             assert json.loads(json.dumps(getattr(esn, attribute))) == value
 

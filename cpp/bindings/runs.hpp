@@ -25,14 +25,25 @@ Run<Scalar> start_run(const Network<Scalar>& network, py::handle state, py::hand
   return run;
 }
 
-// The rows diverged_at and strayed_at.
+template <class Scalar>
+bool closes_loop(const Network<Scalar>& network, const Run<Scalar>& run) {
+  return network.has_readout() && network.taps() && run.first_window &&
+         network.taps() + run.exog.shape[2] == network.inputs();
+}
+
+// Marks are two rows: diverged_at, then strayed_at.
+template <class Scalar>
+void attach_marks(Run<Scalar>& run, std::int64_t* marks) {
+  std::fill_n(marks, 2 * run.members, -1);
+  run.diverged_at = marks;
+  run.strayed_at = marks + run.members;
+}
+
 template <class Scalar>
 py::array new_marks(Run<Scalar>& run) {
   py::array_t<std::int64_t> marks({Index(2), run.members});
-  run.diverged_at = marks.mutable_data();
-  run.strayed_at = run.diverged_at + run.members;
-  std::fill_n(run.diverged_at, 2 * run.members, -1);
-  return marks;
+  attach_marks(run, marks.mutable_data());
+  return std::move(marks);
 }
 
 }  // namespace echocast

@@ -85,9 +85,8 @@ bool is_short(const Network<Scalar>& network, Index members, Index steps) {
 template <class Scalar>
 std::pair<bool, bool> run_briefly(const Network<Scalar>& network, Run<Scalar>& run,
                                   std::vector<std::int64_t>& marks) {
-  marks.assign(2 * run.members, -1);
-  run.diverged_at = marks.data();
-  run.strayed_at = marks.data() + run.members;
+  marks.resize(2 * run.members);
+  attach_marks(run, marks.data());
   Interrupt never;
   run_network(network, run, 1, never);
   const auto unmarked = [&](auto* row) { return *std::max_element(row, row + run.members) < 0; };
@@ -170,9 +169,7 @@ class StreamShortcut {
         batched_(batched),
         flat_(flat),
         largest_(largest) {
-    require(network_.has_readout() && network_.taps() &&
-                network_.taps() + start_.exog.shape[2] == network_.inputs(),
-            "a stream needs a closed loop");
+    require(closes_loop(network_, start_), "a stream needs a closed loop");
     require((batched || start_.members == 1) && (!flat || network_.outputs() == 1),
             "an axis that is left out must have length 1");
     for (const py::array array : {state, window}) {

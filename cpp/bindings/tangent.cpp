@@ -14,9 +14,7 @@ py::array run_tangents(const Network<double>& network, py::handle state, py::han
   Run<double> run = start_run(network, state, window, steps, exog, limit);
   Run<double> tangents =
       start_run(network, tangent_state, tangent_window, steps, py::none(), limit);
-  require(run.first_window && tangents.first_window && network.has_readout() && network.taps() &&
-              network.taps() + run.exog.shape[2] == network.inputs(),
-          "tangents need a closed loop");
+  require(closes_loop(network, run) && tangents.first_window, "tangents need a closed loop");
   require(0 < tangents.members &&
               tangents.members <= network.units + network.longest_lag * network.outputs(),
           "there are too few or too many tangents");

@@ -1,7 +1,7 @@
 // Products H_k ... H_1 of reflections H = I - 2 v v^T, each v uniform on the sphere.
 #pragma once
 
-#include "builders/random.hpp"
+#include "kernels/random.hpp"
 #include "kernels/simd.hpp"
 #include "threads/parallel_for.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "builders/random.hpp"
+#include "kernels/random.hpp"
 #include "kernels/simd.hpp"
 
 namespace echocast {

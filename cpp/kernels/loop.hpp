@@ -66,8 +66,8 @@ class Loop {
         Scalar* partial = now + state_size + chunk * chunk_size;
         const bool has_inputs = predicting && chunk == chunks - 1;
         if (has_inputs) {
-          network.input_readout.template transposed_product<Layout>({0, network.input_slots},
-                                                                    inputs, partial);
+          network.input_readout.template transposed_product<Layout>(network.read_inputs, inputs,
+                                                                    partial);
         }
         leaky_step<Layout>(network, slots[chunk], inputs, now, scratch, next, units);
         // A pass of its own: within the step, it would wait for each tile's tanh.

@@ -65,6 +65,13 @@ struct Network {
     trained.state_readout = by_slot(readout);
     trained.input_readout = TiledMatrix<Scalar>(
         inputs() + 1, outputs(), [&](Index row, Index out) { return readout(units + row, out); });
+    // A readout that leaves the inputs out needs only the tile with the constant.
+    bool reads_inputs = false;
+    for (Index row = 0; row < inputs(); ++row) {
+      for (Index out = 0; out < outputs(); ++out) reads_inputs |= readout(units + row, out) != 0;
+    }
+    const Index first = reads_inputs ? 0 : inputs() - inputs() % tile_slots<Scalar>;
+    trained.read_inputs = {first, input_slots};
     return trained;
   }
 
@@ -85,6 +92,7 @@ struct Network {
   std::shared_ptr<const Recurrence<Scalar>> recurrence;
   Index units, slots, input_slots;
   TiledMatrix<Scalar> input_weights, state_readout, input_readout;
+  SlotRange read_inputs{};
   Buffer<Scalar> bias;
   Scalar leak, constant = 1;  // the readout's last feature
   bool leaks = leak != 1;

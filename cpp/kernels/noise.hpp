@@ -2,7 +2,7 @@
 // neither threads nor the cuts of a run nor the other members can change it.
 #pragma once
 
-#include "builders/random.hpp"
+#include "kernels/random.hpp"
 
 namespace echocast {
 

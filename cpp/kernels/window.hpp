@@ -28,6 +28,10 @@ class Window {
         cells_(inputs_size_ + ring_size_) {
     std::fill_n(&cells_[network.inputs() * lanes], lanes, network.constant);
     if (run.steps > 0) read_exog(0);
+    if (rows_ && is_like_ring(run.first_window)) {
+      std::copy_n(&run.first_window(members.first, 0, 0), ring_size_, ring());
+      return;
+    }
     for (Index row = 0; row < rows_; ++row, move_on()) {
       if (run.first_window) {
         for_each_cell([&](Index member, Index column, Scalar& cell) {
@@ -82,6 +86,11 @@ class Window {
   }
 
   void keep_last_window() {
+    if (rows_ && is_like_ring(run_->last_window)) {
+      std::rotate_copy(ring(), newest(), ring() + ring_size_,
+                       &run_->last_window(members_.first, 0, 0));
+      return;
+    }
     for (Index row = 0; run_->last_window && row < rows_; ++row, move_on()) {
       for_each_cell([&](Index member, Index column, Scalar& cell) {
         run_->last_window(member, row, column) = cell;
@@ -96,6 +105,12 @@ class Window {
   }
 
  private:
+  // Then it is copied whole, which with a long lag is most of a short call.
+  template <class Value>
+  bool is_like_ring(const View<Value, 3>& window) const {
+    return lanes == 1 && window && window.strides[2] == 1 && window.strides[1] == row_size_;
+  }
+
   template <class Visit>
   EIGEN_ALWAYS_INLINE void for_each_cell(Scalar* cells, Index columns, const Visit& visit) const {
     for (Index lane = 0; lane < (lanes == 1 ? 1 : members_.count); ++lane) {

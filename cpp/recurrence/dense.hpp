@@ -25,7 +25,7 @@ class Dense {
                                     const Finish& finish) const {
     const Scalar* state = operands.state;
     for_each_tile<Layout>(range, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
-      typename Layout::Vector sums[tile.count];
+      typename Layout::Vector sums[decltype(tile)::count];
       tile.load_weights(operands.bias, sums);
       matrix_.reader().add_product(tile, state, sums);
       finish(tile, sums);

@@ -48,7 +48,7 @@ class LowRank {
                                     const Finish& finish) const {
     const Scalar* diagonal = diagonal_.data();
     for_each_tile<Layout>(range, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
-      typename Layout::Vector sums[tile.count];
+      typename Layout::Vector sums[decltype(tile)::count];
       tile.load_weights(operands.bias, sums);
       for (int p = 0; p < tile.count; ++p) {
         sums[p] =

@@ -44,7 +44,7 @@ class Shifts {
     const Index* offsets = tile_offsets_.data();
     const Scalar* weights = tile_weights_.data();
     for_each_tile<Layout>(range, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
-      typename Layout::Vector sums[tile.count];
+      typename Layout::Vector sums[decltype(tile)::count];
       tile.load_weights(operands.bias, sums);
       for (std::size_t at = starts[0].diagonal; at < starts[1].diagonal; ++at) {
         const Scalar* source = state + (tile.slot(0) + offsets[at]) * Layout::members;

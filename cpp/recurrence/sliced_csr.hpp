@@ -51,7 +51,7 @@ class SlicedCsr {
     for_each_tile<Layout>(range, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
       const Slice& slice = *next_slice;
       if (tile.pass == Layout::passes - 1) ++next_slice;
-      typename Layout::Vector sums[tile.count];
+      typename Layout::Vector sums[decltype(tile)::count];
       tile.load_weights(operands.bias, sums);
       const auto add_link = [&](int p, std::size_t at) ECHOCAST_INLINE_LAMBDA {
         sums[p] =

@@ -3,10 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from echocast import dynamics, extras, plots, weights
-from echocast.attributes import NotTrainedError
+from echocast.errors import DivergenceError, NotTrainedError
 from echocast.extension import build_info
 from echocast.loading import load
-from echocast.loops import DivergenceError
 from echocast.network import EchoStateNetwork
 from echocast.reservoir import Reservoir
 from echocast.stream import Stream

@@ -15,7 +15,7 @@ from echocast.checks import Array
 from echocast.weights.low_rank import LowRank
 from echocast.weights.matrices import Matrix, as_matrix, csr_from_parts
 
-_CSR_PARTS = ("data", "indices", "indptr")
+CSR_PARTS = ("data", "indices", "indptr")
 
 
 def write(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
@@ -83,7 +83,7 @@ def put_matrix(key: str, matrix: Matrix) -> dict[str, Array]:
         return {f"{key}_{part}": array for part, array in vars(matrix).items()}
     if isinstance(matrix, np.ndarray):
         return {key: matrix}
-    return {f"{key}_{part}": getattr(matrix, part) for part in _CSR_PARTS}
+    return {f"{key}_{part}": getattr(matrix, part) for part in CSR_PARTS}
 
 
 def take_matrix(arrays: Mapping[str, Any], key: str, shape: tuple[int, int]) -> Matrix:
@@ -96,5 +96,5 @@ def take_matrix(arrays: Mapping[str, Any], key: str, shape: tuple[int, int]) -> 
             left,
             take(arrays, f"{key}_right", *left.shape),
         )
-    values, indices, row_starts = (np.asarray(entry(arrays, f"{key}_{p}")) for p in _CSR_PARTS)
+    values, indices, row_starts = (np.asarray(entry(arrays, f"{key}_{p}")) for p in CSR_PARTS)
     return csr_from_parts(key, (values, indices, row_starts), shape)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from echocast import checks, queries, summary
 from echocast.checks import Array
+from echocast.errors import NotTrainedError
 from echocast.model import Hyperparameters, Model
 from echocast.settings import KEYWORDS, Settings
 from echocast.tuning.space import PLAIN_DEFAULTS
@@ -16,10 +17,6 @@ from echocast.weights.matrices import read_only
 _HYPERPARAMETERS = tuple(field.name for field in dataclasses.fields(Hyperparameters))
 # Settings that a trained model does not depend on.
 ALWAYS_ASSIGNABLE = ("n_threads", "verbose")
-
-
-class NotTrainedError(RuntimeError, AttributeError):
-    """The network has no weights yet."""
 
 
 class NetworkAttributes:

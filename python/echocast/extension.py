@@ -7,7 +7,6 @@ from typing import Any
 
 # Each instruction set, with the x86-64 level that it needs.
 _LEVELS = {"baseline": 0, "avx2": 3, "avx512": 4}
-_OTHER_SPELLINGS = {"x86-64-v3": "avx2", "x86-64-v4": "avx512", "avx-512": "avx512"}
 
 
 def load_kernels(isa: str) -> Any:
@@ -16,7 +15,7 @@ def load_kernels(isa: str) -> Any:
 
 def _choose(supported: list[str]) -> str:
     asked = os.environ.get("ECHOCAST_ISA", "").strip()
-    isa = _OTHER_SPELLINGS.get(asked.lower(), asked.lower()) or supported[-1]
+    isa = asked.lower() or supported[-1]
     if isa not in supported:
         raise ImportError(
             f"ECHOCAST_ISA={asked!r} is not an instruction set that this CPU supports. "

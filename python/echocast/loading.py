@@ -3,8 +3,7 @@
 import os
 from typing import Any
 
-import echocast
-from echocast import archive, checks, storage, stream_storage
+from echocast import archive, checks, extras, storage
 from echocast.network import EchoStateNetwork
 from echocast.stream import Stream
 
@@ -19,12 +18,13 @@ def load(path: str | os.PathLike[str]) -> Any:
         arrays = archive.read(path)
         kind = checks.choice("kind", storage.header_of(arrays)["kind"], _KINDS)
         if kind == "Forecaster":
-            forecaster = echocast.Forecaster()
-            forecaster.__setstate__(arrays)
-            return forecaster
+            extras.require("pandas", "tables")
+            from echocast.forecasting.forecaster import Forecaster
+
+            return _restored(Forecaster, arrays)
         if kind == "Stream":
-            return Stream(*stream_storage.read(storage.header_of(arrays), arrays))
-        return EchoStateNetwork._assemble(*storage.from_arrays(arrays))
+            return _restored(Stream, arrays)
+        return _restored(EchoStateNetwork, {"_model": arrays})
     except (
         ValueError,
         TypeError,
@@ -38,3 +38,10 @@ def load(path: str | os.PathLike[str]) -> Any:
             f"Cannot load {path} as an echocast model: {reason.rstrip('.')}. "
             "If it is damaged or truncated, restore it from a copy."
         ) from error
+
+
+def _restored(kind: Any, state: dict[str, Any]) -> Any:
+    """As pickle does it: each of these classes is pickled in its file's format."""
+    restored = kind.__new__(kind)
+    restored.__setstate__(state)
+    return restored

@@ -47,7 +47,7 @@ class LongRun:
             self.commit(state)
             show(done_before + done + count)
         out[*ahead, kept:] = np.nan  # if every member has diverged
-        loops.report_divergence(state, start - done_before, out)
+        loops.raise_if_diverged(state, start - done_before, out)
         return out
 
     def hand_over(self, interrupt: KeyboardInterrupt, state: StreamState) -> None:

@@ -7,34 +7,10 @@ import numpy as np
 
 from echocast import checks
 from echocast.checks import Array
+from echocast.errors import DivergenceError
 from echocast.model import DIVERGENCE_LIMIT, Model, Position, Weights
 from echocast.series import Series, equally_long, with_parameters
 from echocast.state import StreamState, marked
-
-
-class DivergenceError(FloatingPointError):
-    """A loop blew up.
-
-    Attributes:
-        member: The first member to diverge.
-        step: The step of the call at which it did, counted from 0.
-        steps: That step for every member that diverged, by member.
-        partial: The result so far, with NaN from each member's bad step on.
-    """
-
-    def __init__(self, steps: dict[int, int], partial: Array | None = None) -> None:
-        super().__init__(steps, partial)
-        self.steps, self.partial = steps, partial
-        self.member = min(steps, key=steps.__getitem__)
-        self.step = steps[self.member]
-
-    def __str__(self) -> str:
-        others = f" ({len(self.steps)} members did in all)" * (len(self.steps) > 1)
-        return (
-            f"The model diverged: member {self.member} at step {self.step}{others}. Its input may "
-            "be far from the training data; if not, train with a larger tikh, some noise or "
-            "readout_input=False."
-        ) + " This error's `partial` holds the rows before that." * (self.partial is not None)
 
 
 def last_rows(series: Series, count: int) -> Array:
@@ -147,7 +123,7 @@ def forecast(
     require_room(model, state.members, steps)
     first_step = state.steps
     result = state.shape.restore(advance(model, state, steps, exog, threads))
-    report_divergence(state, first_step, result)
+    raise_if_diverged(state, first_step, result)
     return result
 
 
@@ -159,7 +135,7 @@ def require_room(model: Model, members: int, rows: int) -> None:
     )
 
 
-def report_divergence(state: StreamState, first_step: int, partial: Array | None = None) -> None:
+def raise_if_diverged(state: StreamState, first_step: int, partial: Array | None = None) -> None:
     if diverged := state.diverged:
         steps = {member: max(step - first_step, 0) for member, step in diverged.items()}
         error = DivergenceError(steps, partial)
@@ -184,7 +160,7 @@ def open_loop(
         predictions = np.empty((len(members), steps, weights.columns), weights.dtype)
         states = np.zeros((len(members), weights.units), weights.dtype)
         marks = model.kernel.run(states, steps, rows, 1, covariates, predictions, threads=threads)
-        report_marks(marks, members)
+        raise_if_marked(marks, members)
         return predictions
 
     return series.collect(equally_long(series, exog), run_together)
@@ -202,11 +178,11 @@ def one_step(model: Model, inputs: Array, states: Array, threads: int) -> tuple[
         limit=DIVERGENCE_LIMIT,
         threads=threads,
     )
-    report_marks(marks, range(members))
+    raise_if_marked(marks, range(members))
     return predictions, states
 
 
-def report_marks(marks: Array, members: Sequence[int]) -> None:
+def raise_if_marked(marks: Array, members: Sequence[int]) -> None:
     if diverged := marked(marks[0]):
         raise DivergenceError({members[at]: step for at, step in diverged.items()})
 

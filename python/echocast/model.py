@@ -112,7 +112,7 @@ class Weights:
     def output_scaling(self) -> Array:
         return self.scaling[:, : self.columns]
 
-    @property
+    @functools.cached_property
     def input_scaling(self) -> Array:
         lagged = [self.scaling[:, list(self.observed)]] * len(self.lags)
         return np.hstack([*lagged, self.scaling[:, self.columns :]])
@@ -198,6 +198,11 @@ class Model(Compiled):
         parts += [list(vars(self.hyper).values()), () if self.gains is None else self.gains]
         parts += [np.count_nonzero(links), links.max(initial=0), links.min(initial=0)]
         return zlib.crc32(np.concatenate([np.ravel(part) for part in parts], dtype="<f8").data)
+
+    @functools.cached_property
+    def dynamics(self) -> Dynamics:
+        """With every gain applied."""
+        return with_gains(self.weights.dynamics(self.hyper), self.gains)
 
     @property
     def in_float64(self) -> "Model":

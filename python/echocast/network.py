@@ -8,7 +8,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from echocast import archive, checks, foreign, loops, plots, queries, saved_specs, storage, summary
+from echocast import (
+    archive,
+    checks,
+    foreign,
+    loops,
+    plots,
+    queries,
+    rules,
+    saved_specs,
+    storage,
+    summary,
+)
 from echocast.attributes import ALWAYS_ASSIGNABLE, NetworkAttributes
 from echocast.checks import Array
 from echocast.dataset import read_dataset
@@ -16,11 +27,10 @@ from echocast.dynamics import linearisation
 from echocast.model import DIVERGENCE_LIMIT, Model
 from echocast.series import LARGEST_VALUE
 from echocast.settings import Settings
-from echocast.state import StreamState
+from echocast.state import StreamState, checked_state
 from echocast.stream import Stream
-from echocast.stream_storage import checked_state
+from echocast.training_figure import draw_training
 from echocast.tuning import search
-from echocast.tuning.figure import draw_training
 from echocast.tuning.splits import Strategy, check_strategy
 
 
@@ -64,7 +74,7 @@ class EchoStateNetwork(NetworkAttributes):
         recurrent_initializer, topology, feedback_initializer, sparse: As for `Reservoir`.
         seed (0), dtype ("float64"), n_threads (one for each core), verbose (False).
 
-    Every keyword is also an attribute, which after training gives the value in use.
+    Every keyword is also an attribute, and after training a hyperparameter gives the value in use.
     """
 
     _at_end: tuple[Model | None, Settings, Stream] | None = None
@@ -105,6 +115,7 @@ class EchoStateNetwork(NetworkAttributes):
             settings.recurrent_initializer.warn_if_ignoring(f"rho={settings.rho}")
         dataset = read_dataset(settings, data, exog)
         self._model = model = search.train(settings, dataset, strategy, n_seeds, executor)
+        self._at_end = None
         if settings.verbose:
             print(
                 *[summary.of_search(model.search)] if model.search else [],
@@ -236,7 +247,7 @@ class EchoStateNetwork(NetworkAttributes):
         model, settings = self._trained(), self._settings
         size = model.weights.units + max(settings.lags) * len(model.weights.observed)
         count = checks.integer(f"For a closed loop of {size:,} variables, k", k, 1, size)
-        steps = checks.integer("n_steps", n_steps, 2, 10**18)
+        steps = checks.integer("n_steps", n_steps, 2, rules.MAX_STEPS)
         state = queries.start(model, settings, history, history_exog, input_parameters)
         future = queries.future_exog(model, exog, state.members, steps, settings.upsample)
         rates = linearisation.lyapunov_exponents(
@@ -254,7 +265,7 @@ class EchoStateNetwork(NetworkAttributes):
         other = self._assemble(
             self._settings.changed(**changes), self._model if keeps_model else None
         )
-        vars(other).update(vars(self) | vars(other))  # what a subclass has added
+        vars(other).update(vars(self) | vars(other), _at_end=None)  # what a subclass has added
         return other
 
     def save(self, path: str | os.PathLike[str]) -> None:

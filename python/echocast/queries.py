@@ -46,7 +46,7 @@ def start(
     parameters = parameters_for(model, given, len(series), may_branch=input_parameters is not None)
     if len(parameters) > len(series):
         series = series.repeated(len(parameters))
-    covariates = _covariates(model, "history_exog", exog, len(series))
+    covariates = covariates_of(model, "history_exog", exog, len(series))
     if covariates:
         require_aligned("history_exog", covariates, series)
         covariates = covariates.every(settings.upsample, keep_last=True)
@@ -176,7 +176,7 @@ def _all_columns(weights: Weights, rows: Array) -> Array:
 
 def future_exog(model: Model, exog: Any, members: int, steps: int, stride: int) -> Array | None:
     """Covariates come at the rate of the data, of which a step spans `stride` rows."""
-    future = _covariates(model, "exog", exog, members)
+    future = covariates_of(model, "exog", exog, members)
     if future is None:
         return None
     if min(future.lengths) < steps * stride:
@@ -196,7 +196,7 @@ def observed(
     series = _series(model, "data", data)
     given = settings.input_parameters if input_parameters is None else input_parameters
     parameters = parameters_for(model, given, len(series))
-    covariates = _covariates(model, "exog", exog, len(series))
+    covariates = covariates_of(model, "exog", exog, len(series))
     if covariates:
         require_aligned("exog", covariates, series, spare_rows=settings.upsample)
         covariates = covariates.every(settings.upsample, keep_last=False)
@@ -247,7 +247,7 @@ def _columns(
     return checks.finite(name, columns, float(np.finfo(dtype).max))
 
 
-def _covariates(model: Model, name: str, exog: Any, members: int) -> Series | None:
+def covariates_of(model: Model, name: str, exog: Any, members: int) -> Series | None:
     if not _expects_exog(model, name, exog):
         return None
     return read_exog(name, by_name(exog, model.names.exog), model.weights.exog_columns, members)

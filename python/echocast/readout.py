@@ -3,16 +3,15 @@
 The weights minimise |X w - Y|² + tikh |w|². Each block has the columns [X, Y].
 """
 
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from echocast import checks, extension
 from echocast.checks import Array
+from echocast.waiting import interruptibly
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -70,7 +69,7 @@ class Ridge(ABC):
     def _solve_by_svd(self, table: Array, tikh: float) -> Solution:
         X, Y = table[:, : self.features], table[:, self.features :]
         if self._svd is None:
-            self._svd = _interruptibly(lambda: np.linalg.svd(X, full_matrices=False))
+            self._svd = interruptibly(lambda: np.linalg.svd(X, full_matrices=False))
         left, singular, right = self._svd
         if _is_rounding_noise(tikh, self.rows, self.features):
             # With no penalty to damp them, the directions that are only rounding must go.
@@ -223,17 +222,3 @@ def _solve_normal_equations(gram: Array, unknowns: int, tikh: float, threads: in
 
 def _is_rounding_noise(tikh: float, rows: int, features: int) -> bool:
     return tikh < 0.1 * _EPSILON**2 * rows * features
-
-
-def _interruptibly(work: Callable[[], Any]) -> Any:
-    """LAPACK does not look for Ctrl-C, so it runs on a thread that can be left behind."""
-    result: Future[Any] = Future()
-
-    def run() -> None:
-        try:
-            result.set_result(work())
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return result.result()

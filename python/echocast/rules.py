@@ -12,6 +12,7 @@ from echocast import checks
 
 MAX_UNITS = 2_000_000
 MAX_INPUTS = 20_000
+MAX_STEPS = 10**18
 
 Check = Callable[[str, Any], Any]
 

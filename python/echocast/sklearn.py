@@ -9,9 +9,7 @@ from numpy.typing import ArrayLike
 from echocast import checks, extras, loops, training
 from echocast.checks import Array
 from echocast.dataset import Dataset, measure
-from echocast.features import Features
 from echocast.model import Model
-from echocast.readout import solver_for
 from echocast.series import Names, read_series
 from echocast.settings import Settings
 from echocast.tuning.space import search_space
@@ -72,11 +70,8 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         hyper = search_space(settings.changed(**unset), data.inputs).at(np.empty(0), weights)
 
         tikhs = _TIKHS if settings.tikh is None else (settings.tikh,)
-        solver = solver_for(data.fitted_rows, weights.features, min(tikhs))
-        ridge = solver(data.fitted_rows, weights.features, weights.columns, settings.threads)
-        features = Features(weights, hyper, data, None, settings.seed)
-        for block in features.blocks(ridge.block_limit, settings.threads):
-            ridge.add(block)
+        hyper = replace(hyper, tikh=min(tikhs))
+        features, ridge = training.gather(settings, weights, hyper, data, settings.seed)
         solutions = {float(tikh): ridge.solve(tikh) for tikh in tikhs}
         self.tikh_ = min(solutions, key=lambda tikh: solutions[tikh].misfit)
         self._model = Model(weights, hyper, weights.in_data_units(solutions[self.tikh_].weights))
@@ -91,7 +86,7 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         marks = self._model.kernel.run(
             state, inputs.shape[1], exog=inputs, predictions=rows, threads=threads
         )
-        loops.report_marks(marks, [0])
+        loops.raise_if_marked(marks, [0])
         return self._shape.restore(rows)
 
 

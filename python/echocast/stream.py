@@ -27,9 +27,7 @@ from echocast.progress import progress_bar
 from echocast.seeds import Purpose
 from echocast.series import LARGEST_VALUE
 from echocast.settings import Settings
-from echocast.state import StreamState
-
-_MOST_STEPS = 10**18
+from echocast.state import StreamState, checked_state
 
 
 class _Current(NamedTuple):
@@ -75,7 +73,7 @@ class Stream:
         shortcut = self._current.shortcut
         if shortcut and exog is None and (rows := shortcut.look_ahead(n_steps, False)) is not None:
             return rows
-        state, steps = self.state, checks.integer("n_steps", n_steps, 0, _MOST_STEPS)
+        state, steps = self.state, checks.integer("n_steps", n_steps, 0, rules.MAX_STEPS)
         future = self._future(exog, state, steps)
         return loops.forecast(self._model, state, steps, future, self._settings.threads)
 
@@ -105,7 +103,7 @@ class Stream:
                     and (rows := shortcut.look_ahead(n_steps, True)) is not None
                 ):
                     return rows
-                steps = checks.integer("n_steps", n_steps, 0, _MOST_STEPS)
+                steps = checks.integer("n_steps", n_steps, 0, rules.MAX_STEPS)
                 run, future = self._long_run(every), self._future(exog, state, steps)
                 with progress_bar("Advancing", "steps", unit_scale=True) as show:
                     return run.advance(state, steps, future, out, lambda done: show(done, steps))
@@ -121,7 +119,7 @@ class Stream:
         exog: ArrayLike | None = None,
     ) -> Iterator[Array]:
         """`advance`, as an iterator over arrays of `rows` rows. With no `n_steps` it never ends."""
-        total = None if n_steps is None else checks.integer("n_steps", n_steps, 0, _MOST_STEPS)
+        total = None if n_steps is None else checks.integer("n_steps", n_steps, 0, rules.MAX_STEPS)
         run, rows = self._long_run(every), rules.count("rows", rows)
         if total is None and exog is not None:
             raise ValueError("exog was given without n_steps. Say how many steps it covers.")
@@ -131,7 +129,7 @@ class Stream:
             done = 0
             try:
                 with progress_bar("Advancing", "steps", unit_scale=True) as show:
-                    while left := _MOST_STEPS if total is None else total - done:
+                    while left := rules.MAX_STEPS if total is None else total - done:
                         with self._turn:
                             state = self._current.state
                             steps = min(rows * run.every - int(state.counts[1]) % run.every, left)
@@ -178,9 +176,16 @@ class Stream:
         """
         state, settings = self.state, self._settings
         if n_steps is None and self._model.weights.exog_columns:
-            steps = 0 if exog is None else np.shape(exog)[np.ndim(exog) == 3] // settings.upsample
+            known = (
+                None
+                if exog is None
+                else queries.covariates_of(self._model, "exog", exog, state.members)
+            )
+            steps = min(known.lengths) // settings.upsample if known else 0
         else:
-            steps = checks.integer("n_steps", 1000 if n_steps is None else n_steps, 4, _MOST_STEPS)
+            steps = checks.integer(
+                "n_steps", 1000 if n_steps is None else n_steps, 4, rules.MAX_STEPS
+            )
         future = self._future(exog, state, steps) if steps else None
         return health.check(self._model, state, steps, future, settings.threads)
 
@@ -218,7 +223,7 @@ class Stream:
     @state.setter
     def state(self, state: StreamState) -> None:
         with self._turn:
-            self._move_to(stream_storage.checked_state(self._model, state))
+            self._move_to(checked_state(self._model, state))
 
     @property
     def input_parameters(self) -> Array | None:
@@ -270,7 +275,7 @@ class Stream:
         self._move_to(
             loops.after_observing(model, state, table, known, settings.threads, predictions)
         )
-        loops.report_divergence(self._current.state, state.steps)
+        loops.raise_if_diverged(self._current.state, state.steps)
         return predictions
 
     def _at(self, state: StreamState) -> "Stream":
@@ -280,7 +285,7 @@ class Stream:
         return queries.future_exog(self._model, exog, state.members, steps, self._settings.upsample)
 
     def _long_run(self, every: int) -> long_runs.LongRun:
-        every = checks.integer("every", every, 1, _MOST_STEPS)
+        every = checks.integer("every", every, 1, rules.MAX_STEPS)
         return long_runs.LongRun(self._model, every, self._settings.threads, self._move_to)
 
     def _move_to(self, state: StreamState) -> None:

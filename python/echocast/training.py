@@ -8,7 +8,7 @@ from echocast.dataset import Dataset
 from echocast.features import Features
 from echocast.loops import last_rows, synchronise
 from echocast.model import Hyperparameters, Model, Position, Report, Weights
-from echocast.readout import solver_for
+from echocast.readout import Ridge, solver_for
 from echocast.reservoir import draw_bias
 from echocast.seeds import Purpose
 from echocast.settings import Settings
@@ -45,15 +45,28 @@ def draw_weights(settings: Settings, data: Dataset, seed: int | None) -> Weights
     )
 
 
+def gather(
+    settings: Settings, weights: Weights, hyper: Hyperparameters, data: Dataset, seed: int | None
+) -> tuple[Features, Ridge]:
+    """One pass over the data. The ridge problem then serves any penalty from `hyper.tikh` up."""
+    solver = solver_for(data.fitted_rows, weights.features, hyper.tikh)
+    ridge = solver(data.fitted_rows, weights.features, weights.columns, settings.threads)
+    features = Features(weights, hyper, data, settings.calibration, seed)
+    for block in features.blocks(ridge.block_limit, settings.threads):
+        ridge.add(block)
+    return features, ridge
+
+
 def fit(
     settings: Settings, weights: Weights, hyper: Hyperparameters, data: Dataset, seed: int | None
 ) -> Model:
-    threads, solver = settings.threads, solver_for(data.fitted_rows, weights.features, hyper.tikh)
-    ridge = solver(data.fitted_rows, weights.features, weights.columns, threads)
-    features = Features(weights, hyper, data, settings.calibration, seed)
-    kernel, states, gains = features.kernel, features.states, features.gains
-    for block in features.blocks(ridge.block_limit, threads):
-        ridge.add(block)
+    features, ridge = gather(settings, weights, hyper, data, seed)
+    kernel, states, gains, threads = (
+        features.kernel,
+        features.states,
+        features.gains,
+        settings.threads,
+    )
     Wout = weights.in_data_units(ridge.solve(hyper.tikh).weights)
 
     # Forecasts go on from the last row of the clean data.

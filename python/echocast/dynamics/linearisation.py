@@ -3,7 +3,6 @@
 import numpy as np
 
 from echocast import checks, extension, loops
-from echocast.calibration import with_gains
 from echocast.checks import Array
 from echocast.model import DIVERGENCE_LIMIT, Model
 from echocast.series import with_parameters
@@ -22,7 +21,7 @@ def jacobian(model: Model, u: Array, r: Array, with_state: bool, threads: int) -
         24 * members * (units * with_state + weights.columns) * (units + inputs),
         "Ask for fewer members at a time, or leave with_state=False.",
     )
-    W, Win, _, leak = with_gains(weights.dynamics(model.hyper), model.gains)
+    W, Win, _, leak = model.dynamics
     _, after = loops.one_step(model.in_float64, u, r, threads)
     slopes = leak * (1 - (r + (after - r) / leak).T ** 2)
     norm, readout = weights.input_scaling[1], model.Wout[:units].T
@@ -62,5 +61,5 @@ def lyapunov_exponents(
         DIVERGENCE_LIMIT,
         threads,
     )
-    loops.report_marks(marks, range(state.members))
+    loops.raise_if_marked(marks, range(state.members))
     return np.sort(growth)[:, ::-1] / (steps - warmup)

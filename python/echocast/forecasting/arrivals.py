@@ -1,6 +1,6 @@
 """Lines up later tables, of new rows or of future covariates, with the series that were fitted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,18 +10,8 @@ from echocast import checks
 from echocast.checks import Array
 from echocast.forecasting import panel
 from echocast.forecasting.columns import Columns, as_table, match
-from echocast.forecasting.ensemble import Ensemble
-from echocast.forecasting.options import Options
+from echocast.forecasting.fitted import Fitted
 from echocast.forecasting.panel import Key, Rows
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """All that a fit has learned: for each series, an ensemble for each target."""
-
-    options: Options
-    columns: Columns
-    series: dict[Key, list[Ensemble]]
 
 
 def with_new_rows(fitted: Fitted, new_rows: Any) -> Fitted:

@@ -58,8 +58,8 @@ class Schedule:
     levels: tuple[float, ...]
 
     def origins(self, track: Track) -> Array:
-        """The rows seen at each origin. The last window ends with the series."""
-        last = len(track.values) - self.horizon
+        """The rows seen at each origin. The last window ends with the last value."""
+        last = int(np.flatnonzero(~np.isnan(track.values).all(axis=1))[-1]) + 1 - self.horizon
         first = int((~np.isnan(track.values)).cumsum(axis=0).min(axis=1).searchsorted(_FEWEST_ROWS))
         count = min(self.windows, max((last - first - 1) // self.step + 1, 0))
         return last - self.step * np.arange(count)[::-1]
@@ -88,7 +88,7 @@ def run(
     steps = np.arange(schedule.horizon)
     seen = [track.timeline.at(origins.repeat(len(steps)) - 1) for track, origins in runs]
     times = [track.timeline.at((origins[:, None] + steps).ravel()) for track, origins in runs]
-    origin, step = figures.own_names(columns)
+    origin, step = results.own_names(columns)
     values: list[tuple[Any, Any]] = [(origin, results.joined(seen))]
     values.append((step, np.resize(steps + 1, len(values[0][1]))))
     for at, target in enumerate(columns.targets):

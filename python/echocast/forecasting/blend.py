@@ -40,7 +40,7 @@ class Blend:
         shares = (1 - kept) * kept ** np.arange(errors.shape[1])[::-1]
         return replace(self, recent=self.recent * kept ** errors.shape[1] + errors @ shares)
 
-    def of(self, members: list[bool]) -> Self:
+    def keeping(self, members: list[bool]) -> Self:
         prior = self.prior[members] / self.prior[members].sum()
         return replace(self, prior=prior, usual=self.usual[members], recent=self.recent[members])
 

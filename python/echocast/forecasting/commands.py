@@ -12,10 +12,11 @@ from typing import Any
 
 import pandas as pd
 
-from echocast import archive, checks, extension, load, plots
+from echocast import archive, checks, extension, plots
 from echocast.forecasting import cells, files, options
 from echocast.forecasting.columns import Columns, as_table, find_columns
 from echocast.forecasting.forecaster import Forecaster
+from echocast.loading import load
 
 # Fewer than this do not repay starting a process.
 _FITS_A_PROCESS = 30

@@ -123,7 +123,7 @@ class Ensemble:
             self,
             encoder=encoder,
             members=[member for member, _ in moved],
-            blend=self.blend.of(kept).after(np.fmin(errors, 1e100)),
+            blend=self.blend.keeping(kept).after(np.fmin(errors, 1e100)),
             non_negative=self.non_negative and not has_negatives,
             end=self.end + len(values),
             rows=self.rows + len(values),

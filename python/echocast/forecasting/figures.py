@@ -13,12 +13,6 @@ from echocast.plots import DATA_COLOUR, MODEL_COLOUR, pyplot
 MOST_PANELS = 6
 
 
-def own_names(columns: Columns) -> tuple[str, str]:
-    """What a backtest calls its origin and step columns, beside the caller's."""
-    taken = {columns.time, *columns.series, *columns.targets}
-    return "origin" + "_" * ("origin" in taken), "step" + "_" * ("step" in taken)
-
-
 def of_forecast(
     panels: list[tuple[panel.Key, Label, pd.Series, pd.DataFrame]],
     time: Label,
@@ -58,10 +52,12 @@ def of_backtest(
 
     actual = rows.drop_duplicates(columns.time)
     line = {"color": DATA_COLOUR, "linewidth": 1, "label": "data"}
-    for _, window in rows.groupby(own_names(columns)[0]):
+    for _, window in rows.groupby(results.own_names(columns)[0]):
         axes["runs"].plot(_local(window[columns.time]), window[f"{target}_actual"], **line)
         _draw_bands(axes["runs"], window, columns.time, target, levels)
-    if len(actual) == rows[own_names(columns)[0]].nunique():  # lines of one point would not show
+    if (
+        len(actual) == rows[results.own_names(columns)[0]].nunique()
+    ):  # lines of one point would not show
         axes["runs"].plot(_local(actual[columns.time]), actual[f"{target}_actual"], **line)
     _label(axes["runs"], key, target, columns.time)
     _legend(axes["runs"])

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from echocast import archive, checks, rules
-from echocast.attributes import NotTrainedError
+from echocast.errors import NotTrainedError
 from echocast.forecasting import arrivals, backtests, figures, jobs, options, panel, results, saving
-from echocast.forecasting.arrivals import Fitted
 from echocast.forecasting.backtests import Backtest
 from echocast.forecasting.columns import Columns, as_table, find_columns
 from echocast.forecasting.ensemble import Ensemble
+from echocast.forecasting.fitted import Fitted
 from echocast.forecasting.options import Options
 
 Levels = float | Iterable[float] | None
@@ -31,7 +31,7 @@ class Forecaster:
         seed (0): Of the reservoirs.
         season: The seasonal periods in steps, such as 12 or [24, 168]; 1 for none. By default
             they follow from the frequency and the values.
-        horizon: How far ahead you will forecast, if that is more than two of the shortest season.
+        horizon: How far ahead you will forecast, if beyond about two of the shortest season.
             Networks are weighted, and intervals calibrated, on errors up to there.
         timezone: Such as "Europe/Berlin". Times with another zone are converted to it, and times
             with none are taken to be in it. The calendar always follows the local clock.
@@ -82,7 +82,11 @@ class Forecaster:
                         f"Series {panel.list_of(keys)}" if columns.series else "The series"
                     )
                 )
-        self._fitted = Fitted(chosen, columns, by_key)
+        self._fitted = Fitted(
+            chosen.changed(dayfirst=panel.day_order(table, columns, chosen.dayfirst)),
+            columns,
+            by_key,
+        )
         return self
 
     def predict(self, horizon: int, future: Any = None, level: Levels = (80, 95)) -> pd.DataFrame:
@@ -94,7 +98,7 @@ class Forecaster:
                 rows are taken in order; without the series column they serve all series.
             level: The percentages that the intervals are to cover; None for no intervals.
         """
-        fitted, levels = self._fit(), options.levels(level)
+        fitted, levels = self._require_fitted(), options.levels(level)
         steps, columns = options.steps_ahead("horizon", horizon), fitted.columns
         names = [name for t in columns.targets for name in results.bound_names(t, levels)]
         size = 24 * steps * len(fitted.series) * (len(names) + 2)
@@ -113,7 +117,7 @@ class Forecaster:
 
     def update(self, new_rows: pd.DataFrame | pd.Series) -> Self:
         """Take in later rows of any of the series, without fitting again. All or none are taken."""
-        self._fitted = arrivals.with_new_rows(self._fit(), new_rows)
+        self._fitted = arrivals.with_new_rows(self._require_fitted(), new_rows)
         return self
 
     def backtest(
@@ -162,7 +166,7 @@ class Forecaster:
 
         It shows the first six series and targets, or those of the id given as `series`.
         """
-        fitted, levels = self._fit(), options.levels(level)
+        fitted, levels = self._require_fitted(), options.levels(level)
         keys = list(fitted.series) if series is None else [panel.pick(series, fitted.series)]
         few, panels = Forecaster(), []
         for key in keys[: max(figures.MOST_PANELS // len(fitted.columns.targets), 1)]:
@@ -176,7 +180,7 @@ class Forecaster:
 
     def summary(self) -> pd.DataFrame:
         """For each series and target: what the fit found, and its error out of sample (`mae`)."""
-        fitted = self._fit()
+        fitted = self._require_fitted()
         return pd.DataFrame(
             dict(zip(fitted.columns.series, key, strict=True))
             | {
@@ -197,12 +201,14 @@ class Forecaster:
     @property
     def columns(self) -> Columns:
         """The `time`, `targets`, `series` and `exog` of the last fit."""
-        return self._fit().columns
+        return self._require_fitted().columns
 
     @property
     def gaps(self) -> int:
         """How many absent or missing values have been bridged."""
-        return sum(ensemble.gaps for each in self._fit().series.values() for ensemble in each)
+        return sum(
+            ensemble.gaps for each in self._require_fitted().series.values() for ensemble in each
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz file at exactly `path`, for `echocast.load`."""
@@ -222,7 +228,7 @@ class Forecaster:
     def __setstate__(self, arrays: dict[str, Any]) -> None:
         self._options, self._fitted = saving.from_arrays(arrays)
 
-    def _fit(self) -> Fitted:
+    def _require_fitted(self) -> Fitted:
         if self._fitted is None:
             raise NotTrainedError("This forecaster is not fitted yet. Call fit(data) first.")
         return self._fitted

@@ -6,6 +6,7 @@ from typing import Any
 
 from echocast import checks
 from echocast.progress import progress_bar
+from echocast.waiting import result_of
 
 # On fewer rows than this a fit is mostly Python, and threads would only wait for each other.
 _ROWS_FOR_THREADS = 500
@@ -25,7 +26,7 @@ def run_all(
             futures = [runner.submit(work, *job) for job in jobs]
         with progress_bar("Fitting", "series") as show:
             for at, job in enumerate(jobs):
-                results.append(futures[at].result() if futures else work(*job))
+                results.append(result_of(futures[at]) if futures else work(*job))
                 show(at + 1, len(jobs))
         return results
     finally:

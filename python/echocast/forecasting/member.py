@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from echocast.checks import Array
+from echocast.errors import DivergenceError
 from echocast.forecasting.inputs import Inputs
 from echocast.forecasting.recipes import Recipe
 from echocast.forecasting.transform import Transform
-from echocast.loops import DivergenceError
 from echocast.model import Model, Position, Weights
 from echocast.series import Shape
 from echocast.settings import Settings

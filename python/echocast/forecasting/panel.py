@@ -205,6 +205,22 @@ def read_tracks(table: pd.DataFrame, columns: Columns, options: Options) -> list
     return result
 
 
+def day_order(table: pd.DataFrame, columns: Columns, dayfirst: bool | None) -> bool | None:
+    """Whether the day comes first in these dates. A later file may be too short to show it."""
+    if dayfirst is not None or columns.numbered:
+        return dayfirst
+    column = table[columns.time_parts[0] if columns.time_parts else columns.time]
+    if column.dtype.kind != "O":
+        return None
+    leading = column.drop_duplicates().astype(str).str.extract(r"^\s*(\d\d?)[-./](\d\d?)[-./]")
+    first, second = (leading.astype(float) > 12).any()
+    if first != second:
+        return bool(first)
+    # Months or quarters, in which only the day never changes.
+    fixed = (leading.nunique() == 1).tolist()
+    return fixed[0] if fixed[0] != fixed[1] and len(leading) > 12 else None
+
+
 def zone_name(times: pd.Series) -> str | None:
     """A name that pandas takes back."""
     if (zone := times.dt.tz) is None:

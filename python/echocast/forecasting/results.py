@@ -46,3 +46,9 @@ def named_columns(
 ) -> list[tuple[Label, Any]]:
     """Each block has an array for each name."""
     return list(zip(names, np.concatenate(blocks, axis=1), strict=True))
+
+
+def own_names(columns: Columns) -> tuple[str, str]:
+    """What a backtest calls its origin and step columns, beside the caller's."""
+    taken = {columns.time, *columns.series, *columns.targets}
+    return "origin" + "_" * ("origin" in taken), "step" + "_" * ("step" in taken)

@@ -10,10 +10,10 @@ import numpy as np
 
 from echocast import archive, checks, rules, storage
 from echocast.checks import Array
-from echocast.forecasting.arrivals import Fitted
 from echocast.forecasting.blend import Blend
 from echocast.forecasting.columns import Columns
 from echocast.forecasting.ensemble import Ensemble
+from echocast.forecasting.fitted import Fitted
 from echocast.forecasting.inputs import Encoder
 from echocast.forecasting.intervals import Spread
 from echocast.forecasting.member import Member, weights_of
@@ -25,7 +25,6 @@ from echocast.forecasting.transform import Transform
 from echocast.model import Hyperparameters, Model
 from echocast.weights.matrices import csr_from_parts
 
-_CSR_PARTS = ("data", "indices", "indptr")
 _PLAIN_FIELDS = ("unit", "non_negative", "end", "rows", "gaps", "outliers", "error", "is_simple")
 
 
@@ -96,7 +95,7 @@ def _describe_members(members: list[Member], pool: _Pool) -> dict[str, Any]:
     """Those of one recipe, which differ only in their readouts and states."""
     first, states = members[0], [member.stream.state for member in members]
     weights, transform = first.model.weights, first.transform
-    arrays = {part: getattr(weights.W, part) for part in _CSR_PARTS} | {
+    arrays = {part: getattr(weights.W, part) for part in archive.CSR_PARTS} | {
         "Win": weights.Win,
         "scaling": weights.scaling,
         "extent": weights.extent,
@@ -146,7 +145,7 @@ def _read_members(saved: dict[str, Any], pool: _Pool) -> list[Member]:
     transform = Transform(saved["log"][0], saved["log"][1], profiles, recipe.differences)
     scaling = pool.take(saved["scaling"], 2, None)
     Win = pool.take(saved["Win"], None, len(recipe.lags) + scaling.shape[1])
-    data, indices, starts = (pool.take(saved[part], None) for part in _CSR_PARTS)
+    data, indices, starts = (pool.take(saved[part], None) for part in archive.CSR_PARTS)
     W = csr_from_parts("W", (data, indices.astype(int), starts.astype(int)), (len(Win), len(Win)))
     weights = weights_of(recipe, W, Win, scaling, pool.take(saved["extent"], 2, 1))
     hyper = Hyperparameters(**rules.checked(Hyperparameters, saved["hyperparameters"]))

@@ -16,6 +16,7 @@ from echocast.tuning.space import search_space
 from echocast.tuning.splits import Strategy
 from echocast.tuning.validation import Validation
 from echocast.tuning.workers import submitter
+from echocast.waiting import result_of
 
 _MOST_FINAL_FITS = 8
 
@@ -50,7 +51,7 @@ def train(
                     sum(len(each.trials) for each in optimisers),
                     sum(each.budget for each in optimisers),
                 )
-                optimiser.trials.append(Trial(point, future.result()))
+                optimiser.trials.append(Trial(point, result_of(future)))
 
     winner, model = _fit_best(settings, validation, optimisers)
     if winner.best.outcome.flaw == "blows up":

@@ -1,5 +1,6 @@
 """The ways a weight matrix is held, and how anything matrix-like becomes one of them."""
 
+import copy
 import sys
 from typing import Any, TypeAlias
 
@@ -64,6 +65,10 @@ def scaled(matrix: Matrix, gain: "float | Array") -> Matrix:
     gains = np.broadcast_to(gain, matrix.shape[0])
     if isinstance(matrix, np.ndarray | LowRank):
         return matrix * gains[:, None]
+    if isinstance(gain, float | int) and gain:
+        result = copy.copy(matrix)  # sharing the indices saves SciPy's checks of them
+        result.data = matrix.data * gain
+        return result
     result = matrix.copy()
     result.data *= np.repeat(gains, np.diff(matrix.indptr))
     result.eliminate_zeros()
