@@ -96,8 +96,7 @@ void run_network(const Network<Scalar>& network, const Run<Scalar>& run, int thr
   const Index packets = count_packets<Scalar>(run.members - paired, cost, threads);
   const Index packed = std::min(run.members, paired + packets * lanes);
   const Index jobs = pairs + packets + run.members - packed;
-  const int each = static_cast<int>(std::max<Index>(threads / std::max<Index>(jobs, 1), 1));
-  parallel_for(jobs, threads, interrupt, [&](Index job) {
+  const auto run_job = [&](Index job, int each) {
     if (job < pairs) {
       run_members<MemberLanes<Scalar, pair>>(network, run, {job * 2 * lanes, 2 * lanes},
                                              2 * cost.member_lanes, each, interrupt);
@@ -109,7 +108,12 @@ void run_network(const Network<Scalar>& network, const Run<Scalar>& run, int thr
       run_members<UnitLanes<Scalar>>(network, run, {run.members - (jobs - job), 1}, cost.unit_lanes,
                                      each, interrupt);
     }
-  });
+  };
+  // A last round that cannot fill the threads shares them out within its steps.
+  const Index spare = network.chunks.size() > 1 ? jobs % threads : 0, even = jobs - spare;
+  parallel_for(even, threads, interrupt, [&](Index job) { run_job(job, 1); });
+  parallel_for(spare, threads, interrupt,
+               [&](Index job) { run_job(even + job, static_cast<int>(threads / spare)); });
 }
 
 }  // namespace echocast
