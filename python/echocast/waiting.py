@@ -7,6 +7,16 @@ from concurrent.futures import Future
 from typing import Any
 
 
+def submit_to(executor: Any, work: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return executor.submit(work, *arguments)
+    except RuntimeError as error:
+        # Ctrl-C inside the executor's own locks comes out as their failure to be released.
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise error.__context__ from None
+        raise
+
+
 def result_of(future: Any) -> Any:
     if sys.platform == "win32":  # where a wait without a timeout ignores signals
         done = threading.Event()

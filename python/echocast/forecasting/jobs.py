@@ -6,7 +6,7 @@ from typing import Any
 
 from echocast import checks
 from echocast.progress import progress_bar
-from echocast.waiting import result_of
+from echocast.waiting import result_of, submit_to
 
 # On fewer rows than this a fit is mostly Python, and threads would only wait for each other.
 _ROWS_FOR_THREADS = 500
@@ -23,7 +23,7 @@ def run_all(
         if executor is None and len(jobs) == 1 and is_worthwhile:
             return [work(*jobs[0], pool.map)]
         if runner := executor or (threads > 1 and is_worthwhile and pool):
-            futures = [runner.submit(work, *job) for job in jobs]
+            futures = [submit_to(runner, work, *job) for job in jobs]
         with progress_bar("Fitting", "series") as show:
             for at, job in enumerate(jobs):
                 results.append(result_of(futures[at]) if futures else work(*job))

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from echocast.tuning.evaluation import evaluate
+from echocast.waiting import submit_to
 
 
 @contextlib.contextmanager
@@ -19,7 +20,7 @@ def submitter(executor: Any, threads: int, at_once: int) -> Iterator[Callable[..
         extra = max(threads // at_once, 1), cancelled
 
     def submit(*arguments: Any) -> Any:
-        futures.append(executor.submit(evaluate, *arguments, *extra))
+        futures.append(submit_to(executor, evaluate, *arguments, *extra))
         return futures[-1]
 
     try:
