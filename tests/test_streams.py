@@ -263,8 +263,9 @@ def test_health(chaotic):
 
 def test_after_ctrl_c_the_stream_stands_at_a_known_step():
     printed = run_python("""
-        import _thread, threading
+        import _thread, signal, threading
         from support import *
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         esn = network().train(waves())
         stream = esn.stream()
 
