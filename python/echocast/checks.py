@@ -1,6 +1,5 @@
 """Checks of single arguments. Each error names the argument, the value and the remedy."""
 
-import contextlib
 import math
 import numbers
 import os
@@ -8,11 +7,12 @@ import reprlib
 import sys
 import warnings
 from collections.abc import Collection, Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from echocast import quotas
 
 Array = NDArray[Any]
 
@@ -87,8 +87,11 @@ def number(
     if not math.isfinite(result):
         raise ValueError(f"{name} must be finite, got {show(value)}.")
     if result < low or result > high or (above and result == low):
-        rules = [f"{'above' if above else 'at least'} {low:g}"] * (low > -math.inf)
-        rules += [f"at most {high:g}"] * (high < math.inf)
+        rules = []
+        if low > -math.inf:
+            rules.append(f"above {low:g}" if above else f"at least {low:g}")
+        if high < math.inf:
+            rules.append(f"at most {high:g}")
         raise ValueError(f"{name} must be {' and '.join(rules)}, got {show(value)}.")
     return result
 
@@ -97,6 +100,20 @@ def executor(value: Any) -> Any:
     if value is not None and (isinstance(value, type) or not hasattr(value, "submit")):
         raise TypeError(f"executor must be a running Executor, got {show(value)}.")
     return value
+
+
+def file_name(name: str, value: object) -> str:
+    """A path as text, with ~ expanded."""
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str):
+        raise TypeError(f"{name} must be a file name, got {show(value)}. Give a str or a Path.")
+    try:
+        is_valid = text != "" and b"\0" not in os.fsencode(text)
+    except UnicodeEncodeError:
+        is_valid = False
+    if not is_valid:
+        raise ValueError(f"{name}={show(text)} cannot be the name of a file. Give another.")
+    return os.path.expanduser(text)
 
 
 def precision(name: str, value: Any) -> str:
@@ -169,7 +186,7 @@ def shaped(
 
 def fits_in_memory(what: str, n_bytes: float, remedy: str) -> None:
     """Refuse at once what the system would otherwise end the process for, much later."""
-    if n_bytes > 2**28 and n_bytes > 0.8 * (memory := _memory()):
+    if n_bytes > 2**27 and n_bytes > 0.8 * (memory := _memory()):
         raise ValueError(
             f"{what} needs {n_bytes / 1e9:,.1f} GB, and this process can have "
             f"{memory / 1e9:,.1f} GB of memory. {remedy}"
@@ -182,9 +199,7 @@ def _memory() -> float:
         return math.inf  # it does not overcommit, so the allocation itself fails cleanly
     import resource
 
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    with contextlib.suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), quotas.memory()]
     if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
         limits.append(cap)
     return min(limits)

@@ -5,6 +5,8 @@ import os
 import platform
 from typing import Any
 
+from echocast import quotas
+
 # Each instruction set, with the x86-64 level that it needs.
 _LEVELS = {"baseline": 0, "avx2": 3, "avx512": 4}
 
@@ -31,9 +33,11 @@ kernels = load_kernels(ISA)
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The cores that this process may run on, or its container's CPU quota if that is less."""
+    if not hasattr(os, "sched_getaffinity"):
+        return os.cpu_count() or 1
+    allowed, quota = len(os.sched_getaffinity(0)), quotas.cores()
+    return quota if quota and quota < allowed else allowed
 
 
 def build_info() -> dict[str, Any]:
