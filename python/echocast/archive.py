@@ -1,17 +1,18 @@
 """Reads and writes .npz files safely, and takes checked values out of them."""
 
-import contextlib
+import io
 import os
-import shutil
+import stat
 import zipfile
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from echocast import checks
 from echocast.checks import Array
+from echocast.outputs import replacing as replacing
+from echocast.outputs import writable as writable
 from echocast.weights.low_rank import LowRank
 from echocast.weights.matrices import Matrix, as_matrix, csr_from_parts
 
@@ -23,37 +24,11 @@ def write(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
         np.savez(file, **arrays)
 
 
-def writable(path: str | os.PathLike[str]) -> Path:
-    target = Path(path).expanduser().resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {path}: create the folder {target.parent} first.")
-    if target.exists() and not target.is_file():
-        raise OSError(f"Cannot save to {path}: it is not a regular file. Give a file name.")
-    return target
-
-
-@contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file to write, which takes the path's place at the end. A failure leaves what was there."""
-    target = writable(path)
-    draft = target.with_name(f".echocast-{os.urandom(8).hex()}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def read(path: str | os.PathLike[str]) -> dict[str, Array]:
     """Every array of the file. Raises ValueError if it is damaged, and never unpickles."""
-    with Path(path).expanduser().open("rb") as file:
+    with _open(path) as file:
         try:
-            with zipfile.ZipFile(file) as archive:
+            with zipfile.ZipFile(_seekable(file)) as archive:
                 size = sum(member.file_size for member in archive.infolist())
                 checks.fits_in_memory("Loading it", 3 * size, "Load it on a larger machine.")
                 arrays = {}
@@ -65,6 +40,22 @@ def read(path: str | os.PathLike[str]) -> dict[str, Array]:
                 return arrays
         except Exception as error:  # the parsers of zip, zlib and .npy each have their own kinds
             raise ValueError(str(error) or type(error).__name__) from error
+
+
+def _open(path: str | os.PathLike[str]) -> BinaryIO:
+    name = checks.file_name("path", path)
+    try:
+        return open(name, "rb")
+    except OSError as error:
+        reason = f"{error.strerror}. Give the path of a file that save wrote"
+        raise OSError(error.errno, reason, name) from None
+
+
+def _seekable(file: BinaryIO) -> BinaryIO:
+    mode = os.fstat(file.fileno()).st_mode
+    if stat.S_ISCHR(mode):  # it may have no end
+        raise ValueError("it is a device")
+    return file if stat.S_ISREG(mode) else io.BytesIO(file.read())
 
 
 def entry(arrays: Mapping[str, Any], key: str) -> Any:

@@ -12,8 +12,7 @@ _KINDS = ("EchoStateNetwork", "Stream", "Forecaster")
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read the network, stream or forecaster that `save` wrote. Nothing in the file is executed."""
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"path must be a file name, got {checks.show(path)}.")
+    checks.file_name("path", path)
     try:
         arrays = archive.read(path)
         kind = checks.choice("kind", storage.header_of(arrays)["kind"], _KINDS)
