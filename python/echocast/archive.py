@@ -87,5 +87,6 @@ def take_matrix(arrays: Mapping[str, Any], key: str, shape: tuple[int, int]) -> 
             left,
             take(arrays, f"{key}_right", *left.shape),
         )
-    values, indices, row_starts = (np.asarray(entry(arrays, f"{key}_{p}")) for p in CSR_PARTS)
+    names = [f"{key}_{part}" for part in CSR_PARTS]
+    values, indices, row_starts = (checks.any_array(name, entry(arrays, name)) for name in names)
     return csr_from_parts(key, (values, indices, row_starts), shape)

@@ -3,6 +3,7 @@
 With h the state and p = Win u + bias, a calibrated unit computes tanh(a (p + g W h) + b).
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
@@ -13,7 +14,7 @@ import numpy as np
 from echocast import checks, extension, rules
 from echocast.checks import Array
 from echocast.compiled import Dynamics, compile_network
-from echocast.rules import Count, Positive, Whole
+from echocast.rules import Positive, Repeats, Whole
 from echocast.weights.low_rank import LowRank
 from echocast.weights.matrices import entries, scaled
 
@@ -27,7 +28,7 @@ _OWN_OPTIONS = {
 class Calibration:
     method: str = field(repr=False)
     learning_rate: Positive = 1e-3
-    epochs: Count = 1
+    epochs: Repeats = 1
     warmup: Whole = 0
     min_gain: Positive = 1e-3
     max_gain: Positive = 100.0
@@ -48,7 +49,7 @@ class Calibration:
         )
         plan = cls(method, **rules.checked(cls, options))
         checks.number("max_gain", plan.max_gain, low=plan.min_gain)
-        if plan.target_std**2 >= 1 - plan.target_mean**2:
+        if math.hypot(plan.target_std, plan.target_mean) >= 1:
             raise ValueError(
                 "target_std² must be below 1 - target_mean², the most that tanh can reach, "
                 f"got target_std={plan.target_std} and target_mean={plan.target_mean}."

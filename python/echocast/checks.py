@@ -1,12 +1,13 @@
 """Checks of single arguments. Each error names the argument, the value and the remedy."""
 
+import inspect
 import math
 import numbers
 import os
 import reprlib
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,23 @@ from echocast import quotas
 
 Array = NDArray[Any]
 
+_WHOLE = (int, np.integer)
+_NOT_NUMBERS = (bool, np.timedelta64)  # both are subclasses of integers
+_SMALL_BYTES = 2**27  # no limit on memory is looked up for less
+
+
+class _ShortRepr(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        if x.bit_length() > 1024:  # Python refuses to print the longest
+            return f"an integer of about {math.log10(abs(x)):,.0f} digits"
+        return super().repr_int(x, level)
+
 
 def show(value: object) -> str:
     """A repr that is short enough for an error message."""
-    return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+    if isinstance(value, np.generic) and value.dtype.kind not in "mM":
+        value = value.item()
+    return _ShortRepr().repr(value)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -39,7 +53,8 @@ def suggest(name: object, known: Iterable[str]) -> str:
     import difflib
 
     by_lower = {option.lower(): option for option in known}
-    nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=3)
+    text = name if isinstance(name, str) else show(name)
+    nearest = difflib.get_close_matches(text.lower(), by_lower, n=3)
     if nearest:
         return f"Did you mean {' or '.join(repr(by_lower[match]) for match in nearest)}?"
     return f"Choose from: {', '.join(sorted(by_lower.values())) or 'none'}."
@@ -55,7 +70,7 @@ def choice(name: str, value: object, options: Iterable[str]) -> str:
 def known_keywords(owner: str, keywords: Iterable[str], known: Collection[str]) -> None:
     for key in keywords:
         if key not in known:
-            raise TypeError(f"{owner} has no keyword {key!r}. {suggest(key, known)}")
+            raise TypeError(f"{owner} has no keyword {show(key)}. {suggest(key, known)}")
 
 
 def flag(name: str, value: object) -> bool:
@@ -66,7 +81,7 @@ def flag(name: str, value: object) -> bool:
 
 def integer(name: str, value: object, low: int = 0, high: int = sys.maxsize) -> int:
     whole_float = isinstance(value, float) and value.is_integer()  # such as 1e6
-    if isinstance(value, bool) or not (isinstance(value, int | np.integer) or whole_float):
+    if isinstance(value, _NOT_NUMBERS) or not (isinstance(value, _WHOLE) or whole_float):
         raise TypeError(f"{name} must be a whole number, got {show(value)}.")
     whole = int(value)  # type: ignore[call-overload]
     if not low <= whole <= high:
@@ -81,9 +96,12 @@ def number(
     """A finite float in [low, high], or in (low, high] if `above`."""
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, _NOT_NUMBERS) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {show(value)}.")
-    result = float(value)
+    try:
+        result = float(value)
+    except OverflowError:
+        result = math.inf
     if not math.isfinite(result):
         raise ValueError(f"{name} must be finite, got {show(value)}.")
     if result < low or result > high or (above and result == low):
@@ -94,6 +112,25 @@ def number(
             rules.append(f"at most {high:g}")
         raise ValueError(f"{name} must be {' and '.join(rules)}, got {show(value)}.")
     return result
+
+
+def function(
+    name: str, value: Any, *arguments: str, keywords: Collection[str] = ()
+) -> Callable[..., Any]:
+    """A caller's function that takes that many arguments, and those keywords."""
+    form = ", ".join([*arguments, *map(str, keywords)])
+    if not callable(value):
+        raise TypeError(f"{name} must be a function of ({form}), got {show(value)}.")
+    try:
+        inspect.signature(value).bind(*arguments, **dict.fromkeys(keywords))
+    except ValueError:  # some compiled functions have no signature
+        pass
+    except TypeError as error:
+        raise TypeError(
+            f"{name} must be a function of ({form}), got {show(value)} ({error}). "
+            "Make its parameters match."
+        ) from None
+    return value
 
 
 def executor(value: Any) -> Any:
@@ -119,17 +156,32 @@ def file_name(name: str, value: object) -> str:
 def precision(name: str, value: Any) -> str:
     try:
         label = "None" if value is None else np.dtype(value).name
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError, SyntaxError, RecursionError):
         label = ""
     if label not in ("float64", "float32"):
         raise ValueError(f"{name} must be 'float64' or 'float32', got {show(value)}.")
     return label
 
 
+def any_array(name: str, value: Any) -> Array:
+    """`value` as an array of whatever dtype it has."""
+    if isinstance(value, range) and (length := abs(value.stop - value.start) // abs(value.step)):
+        fits_in_memory(f"{name}={show(value)}", 48 * min(length, sys.maxsize), "Give fewer values.")
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise _not_an_array(name, value, str(error)) from None
+    except MemoryError:
+        raise ValueError(f"{name} does not fit in memory as an array. Give fewer values.") from None
+
+
 def real_array(name: str, value: Any) -> Array:
     """`value` as an aligned float64 array, copied only if it is not one already."""
+    array = value if type(value) is np.ndarray else any_array(name, value)
+    # A broadcast view can be of any size. A float64 memmap is read in place.
+    if 8 * array.size > _SMALL_BYTES and (array.dtype != np.float64 or 0 in array.strides):
+        fits_in_memory(f"{name}, of shape {array.shape},", 8 * array.size, "Give fewer values.")
     try:
-        array = np.asarray(value)
         if array.dtype == object and hasattr(value, "isna"):  # pandas' own missing value
             array = np.where(value.isna(), np.nan, array)
         is_text = array.dtype == object and any(isinstance(item, str) for item in array.flat)
@@ -137,18 +189,20 @@ def real_array(name: str, value: Any) -> Array:
             raise TypeError("it holds text" if is_text else f"its dtype is {array.dtype}")
         array = np.require(array, np.float64, "A")
     except (TypeError, ValueError, OverflowError) as error:
-        got = (
-            f"columns {dict(value.dtypes.astype(str))}"
-            if hasattr(value, "columns")
-            else show(value)
-        )
-        raise TypeError(
-            f"{name} must be a rectangular array of real numbers, got {got} ({error}). "
-            "Leave out dates and text, and give every row the same length."
-        ) from None
+        raise _not_an_array(name, value, str(error)) from None
     if type(value) is not np.ndarray and hasattr(value, "filled"):  # masked entries are missing
         array = np.where(np.ma.getmaskarray(value), np.nan, array)
     return array
+
+
+def _not_an_array(name: str, value: Any, reason: str) -> TypeError:
+    got = show(value)
+    if hasattr(value, "iloc") and getattr(value, "ndim", 0) == 2:
+        got = f"columns {dict(value.dtypes.astype(str))}"
+    return TypeError(
+        f"{name} must be a rectangular array of real numbers, got {got} ({reason}). "
+        "Leave out dates and text, and give every row the same length."
+    )
 
 
 def finite(
@@ -186,7 +240,7 @@ def shaped(
 
 def fits_in_memory(what: str, n_bytes: float, remedy: str) -> None:
     """Refuse at once what the system would otherwise end the process for, much later."""
-    if n_bytes > 2**27 and n_bytes > 0.8 * (memory := _memory()):
+    if n_bytes > _SMALL_BYTES and n_bytes > 0.8 * (memory := _memory()):
         raise ValueError(
             f"{what} needs {n_bytes / 1e9:,.1f} GB, and this process can have "
             f"{memory / 1e9:,.1f} GB of memory. {remedy}"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from echocast import checks, rules
+from echocast import checks, rules, settling
 from echocast.archive import entry, take, take_matrix
 from echocast.compiled import stored_for_speed
 from echocast.model import Hyperparameters, Model, Weights, assumed_extent
@@ -42,10 +42,10 @@ def _convert(arrays: Mapping[str, Any]) -> tuple[Settings, Model]:
     if "patch_size" in arrays:
         raise ValueError("echocast cannot represent the parallel layout (patch_size)")
     if unknown := set(arrays) - {*_SAME_MEANING, *_READ_HERE, *_MATRICES, *_TRAINING_ONLY}:
-        raise ValueError(f"echocast does not know what {sorted(unknown)} would change")
+        raise ValueError(f"echocast does not know what {checks.show(unknown)} would change")
 
     def scalar(key: str) -> Any:
-        value = np.asarray(entry(arrays, key))
+        value = checks.any_array(key, entry(arrays, key))
         if value.size != 1:
             raise ValueError(f"{key} must be one value, got shape {value.shape}")
         return value.item()
@@ -84,4 +84,5 @@ def _convert(arrays: Mapping[str, Any]) -> tuple[Settings, Model]:
     )
     hyper = {key: getattr(settings, key) for key in Hyperparameters.__dataclass_fields__}
     settings = settings.changed(dt=rules.positive("dt_ESN", scalar("dt_ESN")) / settings.upsample)
-    return settings, Model(weights, Hyperparameters(**rules.checked(Hyperparameters, hyper)), Wout)
+    model = Model(weights, Hyperparameters(**rules.checked(Hyperparameters, hyper)), Wout)
+    return settings, settling.measured(model, settings.N_wash, settings.threads)

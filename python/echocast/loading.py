@@ -30,7 +30,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         LookupError,
         AttributeError,
         RecursionError,
-        OverflowError,
+        ArithmeticError,
+        MemoryError,
     ) as error:
         reason = f"it has no field {error}" if isinstance(error, KeyError) else str(error)
         raise ValueError(

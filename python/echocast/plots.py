@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 
 from echocast import checks, extras, rules
 from echocast.checks import Array
-from echocast.dynamics.metrics import valid_time
+from echocast.dynamics.metrics import LARGEST_SQUARED, valid_time
 from echocast.series import column_names
+
+__all__ = ["plot_forecast", "plot_long_run"]
 
 DATA_COLOUR, MODEL_COLOUR = "0.2", "C1"
 _MOST_COLUMNS, _MOST_MEMBERS, _MOST_POINTS = 6, 50, 20_000
@@ -31,11 +33,12 @@ def plot_forecast(
     `forecast` is (T,), (T, D), or an ensemble (B, T, D), for which the median valid time is marked.
     `dt`, `threshold` and `scale` are as for `valid_time`.
     """
-    names, actual = column_names(truth) if names is None else list(names), _table("truth", truth)
+    actual, dt = _table("truth", truth), rules.time_step("dt", dt)
+    names = _column_labels(names, truth, actual.shape[1])
     members = checks.real_array("forecast", forecast)
     if actual.shape[1] == 1 and members.shape[-1:] == (len(actual),):
         members = members[..., None]
-    if members.shape[-2:] != actual.shape or members.ndim > 3:
+    if members.shape[-2:] != actual.shape or members.ndim > 3 or not members.size:
         raise ValueError(
             f"forecast has shape {np.shape(forecast)} but truth has {np.shape(truth)}. "
             "Give the same rows and columns."
@@ -45,11 +48,11 @@ def plot_forecast(
     valid, columns = float(np.median(times)), min(actual.shape[1], _MOST_COLUMNS)
     figure = pyplot().figure(figsize=(10, 1 + 1.4 * columns), layout="constrained")
     axes = figure.subplots(columns, sharex=True, squeeze=False)[:, 0]
-    draw_forecast(axes, members[:_MOST_MEMBERS], actual, dt, labels(names, columns))
+    draw_forecast(axes, members[:_MOST_MEMBERS], actual, dt, names)
     for axis in axes:
         axis.axvline(valid, color="C0", linestyle=":")
         axis.axvspan(0, valid, color="C0", alpha=0.06, linewidth=0)
-    bound = "at least " * (valid >= len(actual) * dt)
+    bound = "at least " if valid >= len(actual) * dt else ""
     axes[0].set_title(f"Valid time: {bound}{valid:.4g}", loc="left")
     return figure
 
@@ -68,13 +71,10 @@ def plot_long_run(
     """
     from scipy.signal import welch
 
-    names, observed = column_names(data) if names is None else list(names), _table("data", data)
-    rows = checks.real_array("run", run)
-    ended = np.logical_and.accumulate(np.isnan(rows.reshape(len(rows), -1)[::-1]).all(axis=1))
-    ours = _table("run", rows[: len(rows) - ended.sum()], observed.shape[1])
-    dt, every = rules.positive("dt", dt), rules.count("every", every)
-    columns = min(observed.shape[1], 3)
-    names = labels(names, observed.shape[1])
+    observed = _table("data", data)
+    names, columns = _column_labels(names, data, observed.shape[1]), min(observed.shape[1], 3)
+    ours = _table("run", _before_divergence(checks.real_array("run", run)), observed.shape[1])
+    dt, every = rules.time_step("dt", dt), rules.count("every", every)
     figure = pyplot().figure(figsize=(12, max(1.9 * columns, 3.8)), layout="constrained")
     grid = figure.add_gridspec(columns, 3, width_ratios=[1.4, 1, 1])
     _draw_attractor(figure.add_subplot(grid[:, 0]), ours, observed, names, every)
@@ -82,7 +82,7 @@ def plot_long_run(
     for column in range(columns):
         shares, powers = (figure.add_subplot(grid[column, at]) for at in (1, 2))
         pair = observed[:, column], ours[:, column]
-        edges = np.histogram_bin_edges([f(x) for x in pair for f in (np.min, np.max)], 60)
+        edges = _bin_edges(min(map(np.min, pair)), max(map(np.max, pair)))
         for values, stride, colour in zip(
             pair, [every, 1], [DATA_COLOUR, MODEL_COLOUR], strict=True
         ):
@@ -91,9 +91,28 @@ def plot_long_run(
             frequency, power = welch(thinned, 1 / (dt * every), nperseg=min(segment, len(thinned)))
             powers.semilogy(frequency[1:], np.maximum(power[1:], 1e-300), color=colour, linewidth=1)
         shares.set_xlabel(names[column], parse_math=False)
-        shares.set(ylabel="density", title="Distribution" * (column == 0))
-        powers.set(xlabel="frequency", ylabel="power", title="Spectrum" * (column == 0))
+        shares.set(ylabel="density")
+        powers.set(xlabel="frequency", ylabel="power")
+        if column == 0:
+            shares.set_title("Distribution")
+            powers.set_title("Spectrum")
     return figure
+
+
+def _before_divergence(run: Array) -> Array:
+    """Without the rows of NaN in which a run that diverged ends."""
+    if not (run.ndim and run.size):
+        return run
+    ended = np.logical_and.accumulate(np.isnan(run.reshape(len(run), -1)[::-1]).all(axis=1))
+    return run[: len(run) - ended.sum()]
+
+
+def _bin_edges(low: float, high: float) -> Array:
+    """Sixty bins, widened if the values are too close for that many."""
+    size = max(abs(low), abs(high))
+    if high - low <= max(1e-12 * size, 1 / LARGEST_SQUARED):
+        low, high = low - max(size, 1) / 2, high + max(size, 1) / 2
+    return np.linspace(low, high, 61)
 
 
 def _draw_attractor(axis: Any, run: Array, data: Array, names: list[str], every: int) -> None:
@@ -107,7 +126,7 @@ def _draw_attractor(axis: Any, run: Array, data: Array, names: list[str], every:
         some = slice(None, None, len(x) // _MOST_POINTS + 1)
         axis.plot(x[some], y[some], ".", color=colour, markersize=1, alpha=0.6, label=label)
     axis.set_xlabel(names[0], parse_math=False)
-    axis.set_ylabel(names[other] + ", one row later" * (not other), parse_math=False)
+    axis.set_ylabel(names[other] if other else f"{names[0]}, one row later", parse_math=False)
     axis.set_title("Attractor")
     axis.legend(markerscale=10, frameon=False, loc="lower right")
 
@@ -118,7 +137,7 @@ def draw_forecast(axes: Any, members: Array, truth: Array, dt: float, names: lis
     style = {"linestyle": "--", "linewidth": 1.2} if alone else {"linewidth": 0.6, "alpha": 0.4}
     for column, axis in enumerate(axes):
         lines = axis.plot(
-            times, truth[:, column], color=DATA_COLOUR, linewidth=1, zorder=2.1 - alone
+            times, truth[:, column], color=DATA_COLOUR, linewidth=1, zorder=1.1 if alone else 2.1
         )
         axis.margins(y=0.15)
         axis.set_ylim(axis.get_ylim())  # a forecast that blows up must not flatten the truth
@@ -137,6 +156,15 @@ def pyplot() -> Any:
     return extras.require("matplotlib.pyplot", "plot")
 
 
+def _column_labels(names: Sequence[str] | None, table: ArrayLike, columns: int) -> list[str]:
+    if names is None:
+        names = column_names(table)
+    elif not (isinstance(names, str) and len(names) == columns):  # such as "xyz"
+        names = rules.list_of(lambda _, label: str(label))("names", names)
+    return labels(names, columns)
+
+
 def _table(name: str, value: ArrayLike, columns: int | None = None) -> Array:
     array = checks.real_array(name, value)
-    return checks.shaped(name, array[:, None] if array.ndim == 1 else array, (None, columns))
+    table = checks.shaped(name, array[:, None] if array.ndim == 1 else array, (None, columns))
+    return checks.finite(name, table, LARGEST_SQUARED)

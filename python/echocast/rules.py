@@ -13,6 +13,7 @@ from echocast import checks
 MAX_UNITS = 2_000_000
 MAX_INPUTS = 20_000
 MAX_STEPS = 10**18
+MAX_REPEATS = 100_000
 
 Check = Callable[[str, Any], Any]
 
@@ -21,9 +22,16 @@ def optional(check: Check) -> Check:
     return lambda name, value: None if value is None else check(name, value)
 
 
+def is_list(value: object) -> bool:
+    """Whether it has items to go through, as text, a 0-d array and a sparse matrix do not."""
+    if isinstance(value, str | bytes) or hasattr(value, "toarray"):
+        return False
+    return isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0
+
+
 def list_of(check: Check, most: int = MAX_INPUTS) -> Check:
     def check_list(name: str, value: Any) -> tuple[Any, ...]:
-        if isinstance(value, str) or not isinstance(value, Iterable):
+        if not is_list(value):
             raise TypeError(f"{name} must be a list, got {checks.show(value)}.")
         items = tuple(check(f"Each of {name}", item) for item in itertools.islice(value, most + 1))
         if len(items) > most:
@@ -37,6 +45,7 @@ count = partial(checks.integer, low=1)
 non_negative = partial(checks.number, low=0)
 positive = partial(checks.number, low=0, above=True)
 fraction = partial(checks.number, low=0, high=1, above=True)
+time_step = partial(checks.number, low=1e-30, high=1e30)
 unit_count = partial(checks.integer, low=1, high=MAX_UNITS)
 input_count = partial(checks.integer, low=1, high=MAX_INPUTS)
 thread_count = optional(partial(checks.integer, low=1, high=1024))
@@ -45,6 +54,7 @@ seed = optional(partial(checks.integer, high=2**128 - 1))
 Flag = Annotated[bool, checks.flag]
 Whole = Annotated[int, checks.integer]
 Count = Annotated[int, count]
+Repeats = Annotated[int, partial(count, high=MAX_REPEATS)]
 Real = Annotated[float, checks.number]
 NonNegative = Annotated[float, non_negative]
 Positive = Annotated[float, positive]

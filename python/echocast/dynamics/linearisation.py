@@ -16,9 +16,10 @@ def jacobian(model: Model, u: Array, r: Array, with_state: bool, threads: int) -
     """(members, rows, columns) of the derivative of the step at each column of u and r."""
     weights, members = model.weights, u.shape[1]
     units, inputs = weights.units, weights.inputs
+    rows = weights.columns + units if with_state else weights.columns
     checks.fits_in_memory(
         f"The Jacobians of {members:,} members",
-        24 * members * (units * with_state + weights.columns) * (units + inputs),
+        24 * members * rows * (units + inputs),
         "Ask for fewer members at a time, or leave with_state=False.",
     )
     W, Win, _, leak = model.dynamics

@@ -7,6 +7,9 @@ from numpy.typing import ArrayLike
 
 from echocast import checks, rules
 
+# Sums of the squares of values up to this cannot overflow.
+LARGEST_SQUARED = 1e120
+
 
 def valid_time(
     forecast: ArrayLike,
@@ -28,13 +31,19 @@ def valid_time(
         A float, or one for each member of a batch: T * dt if the error never passes.
     """
     predicted = checks.real_array("forecast", forecast)
-    if not 1 <= predicted.ndim <= 3:
-        raise ValueError(f"forecast has shape {predicted.shape}. Give (T,), (T, D) or (B, T, D).")
+    if not 1 <= predicted.ndim <= 3 or not predicted.size:
+        raise ValueError(
+            f"forecast has shape {predicted.shape}. "
+            "Give a non-empty array: (T,), (T, D) or (B, T, D)."
+        )
     actual = checks.shaped("truth", truth, predicted.shape)
     if predicted.ndim == 1:
         predicted, actual = predicted[:, None], actual[:, None]
     columns = actual.shape[-1]
-    scales = actual.reshape(-1, columns).std(axis=0) if scale is None else np.ravel(scale)
+    if scale is None:
+        scales = checks.finite("truth", actual, LARGEST_SQUARED).reshape(-1, columns).std(axis=0)
+    else:
+        scales = checks.real_array("scale", scale).ravel()
     scales = checks.shaped(
         "scale", np.repeat(scales, columns) if len(scales) == 1 else scales, (columns,)
     )
@@ -43,7 +52,7 @@ def valid_time(
     with np.errstate(over="ignore"):
         error = np.sqrt(np.mean(((predicted - actual) / scales) ** 2, axis=-1))
     valid = np.logical_and.accumulate(error <= rules.positive("threshold", threshold), axis=-1)
-    times = valid.sum(axis=-1) * rules.positive("dt", dt)
+    times = valid.sum(axis=-1) * rules.time_step("dt", dt)
     return times if times.ndim else float(times)
 
 
@@ -58,6 +67,8 @@ def kaplan_yorke_dimension(exponents: ArrayLike) -> Any:
             f"exponents must be a spectrum, (k,) or (members, k), got {checks.show(exponents)}."
         )
     values = np.sort(values)[..., ::-1]
+    # An exponent of -inf is a direction that the loop forgets at once.
+    checks.finite("exponents", np.where(values == -np.inf, 0, values), LARGEST_SQUARED)
     sums = values.cumsum(axis=-1)
     if (sums[..., -1] >= 0).any():
         raise ValueError(

@@ -1,6 +1,7 @@
 """Chaotic series to train and test on. Each starts on its attractor, at a point set by `seed`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ from echocast import checks, rules
 from echocast.checks import Array
 
 LORENZ63_EXPONENT = 0.9056
+
+_MOST_SITES = 1_000_000
+_time_step = partial(checks.number, low=1e-5, high=100)
 
 
 def lorenz63(n_rows: int, dt: float = 0.01, seed: int | None = 0, rho: float = 28.0) -> Array:
@@ -36,7 +40,8 @@ def lorenz96(
     n_rows: int, dt: float = 0.02, seed: int | None = 0, sites: int = 10, forcing: float = 8.0
 ) -> Array:
     """(n_rows, sites) of Lorenz's model of a circle of latitude, integrated to 1e-13."""
-    sites, forcing = checks.integer("sites", sites, 4), checks.number("forcing", forcing, 0, 100)
+    sites = checks.integer("sites", sites, 4, _MOST_SITES)
+    forcing = checks.number("forcing", forcing, 0, 100)
     ahead, behind, two_behind = ((np.arange(sites) + shift) % sites for shift in (1, -1, -2))
 
     def velocity(x: Array) -> Array:
@@ -53,6 +58,9 @@ def mackey_glass(n_rows: int, dt: float = 1.0, seed: int | None = 0, delay: floa
 
     delay = checks.number("delay", delay, 1, 1000)
     times, points = 60 * delay + _times(n_rows, dt, 1), round(8 * delay)
+    checks.fits_in_memory(
+        f"A run of {times[-1]:,.0f} time units", 1000 * times[-1], "Lower n_rows or dt."
+    )
     step, grid = delay / points, np.arange(points + 1)
     stretches = [np.full(points + 1, _generator(seed).uniform(0.5, 0.9))]
     # Over one delay the drive is already known, which leaves a linear equation: Simpson's rule.
@@ -70,11 +78,27 @@ def kuramoto_sivashinsky(
     n_rows: int, dt: float = 0.25, seed: int | None = 0, length: float = 22.0, sites: int = 32
 ) -> Array:
     """(n_rows, sites) of u_t = −u u_x − u_xx − u_xxxx on a ring, by Cox and Matthews' ETDRK4."""
-    length = rules.positive("length", length)
-    sites = checks.integer(f"For length={length:g}, sites", sites, max(int(length), 4))
-    rows = np.empty((len(_times(n_rows, dt, sites)), sites))
+    length = checks.number("length", length, 1e-3, _MOST_SITES)
+    fewest = max(int(length), 4)
+    sites = checks.integer(f"For length={length:g}, sites", sites, fewest, _MOST_SITES)
+    rows, dt = np.empty((len(_times(n_rows, dt, sites)), sites)), _time_step("dt", dt)
+    waves = 2 * np.pi * np.fft.rfftfreq(sites, length / sites)
+    modes = np.fft.rfft(_generator(seed).normal(0, 0.1, sites)) * (waves > 0)
+    # Reaching the attractor takes 300 time units, which would be too many of the smallest steps.
+    settling_dt = dt if dt >= 1e-3 else 0.25
+    settle, advance = _etdrk4(waves, sites, settling_dt), _etdrk4(waves, sites, dt)
+    for _ in range(int(300 / settling_dt)):
+        modes = settle(modes)
+    for row in rows:
+        modes = advance(modes)
+        row[:] = np.fft.irfft(modes, sites)
+    return rows
+
+
+def _etdrk4(waves: Array, sites: int, dt: float) -> Callable[[Array], Array]:
+    """The map from the Fourier modes of Kuramoto-Sivashinsky to those `dt` later."""
     substeps = int(np.ceil(dt / 0.25))
-    h, waves = dt / substeps, 2 * np.pi * np.fft.rfftfreq(sites, length / sites)
+    h = dt / substeps
     whole, half = np.exp(h * (waves**2 - waves**4)), np.exp(h / 2 * (waves**2 - waves**4))
     # The weights cancel badly near 0, so each is averaged over a circle around its argument.
     z = h * (waves**2 - waves**4)[:, None] + np.exp(1j * np.pi * (np.arange(16) + 0.5) / 16)
@@ -90,8 +114,7 @@ def kuramoto_sivashinsky(
     def advection(modes: Array) -> Array:
         return -0.5j * waves * np.fft.rfft(np.fft.irfft(modes, sites) ** 2)
 
-    modes = np.fft.rfft(_generator(seed).normal(0, 0.1, sites)) * (waves > 0)
-    for row in range(-int(300 / dt), len(rows)):
+    def advance(modes: Array) -> Array:
         for _ in range(substeps):
             at_start = advection(modes)
             guess = half * modes + stage * at_start
@@ -101,8 +124,9 @@ def kuramoto_sivashinsky(
             modes = (
                 whole * modes + first * at_start + middle * (at_guess + at_middle) + last * at_end
             )
-        rows[max(row, 0)] = np.fft.irfft(modes, sites)
-    return rows
+        return modes
+
+    return advance
 
 
 def _generator(seed: int | None) -> np.random.Generator:
@@ -112,7 +136,7 @@ def _generator(seed: int | None) -> np.random.Generator:
 def _times(n_rows: int, dt: float, columns: int) -> Array:
     n_rows = rules.count("n_rows", n_rows)
     checks.fits_in_memory(f"n_rows={n_rows:,}", 32 * n_rows * columns, "Ask for fewer.")
-    return checks.number("dt", dt, 1e-5, 100) * np.arange(n_rows)
+    return _time_step("dt", dt) * np.arange(n_rows)
 
 
 def _integrate(velocity: Callable[[Array], Any], start: Array, times: Array) -> Array:

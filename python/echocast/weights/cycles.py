@@ -26,7 +26,7 @@ def _jumps(n: int, size: int, weight: float) -> Any:
 
 
 def _lengths(name: str, value: Any) -> list[int]:
-    return [rules.count(name, length) for length in (value if np.ndim(value) else [value])]
+    return list(rules.list_of(rules.count)(name, value if rules.is_list(value) else [value]))
 
 
 def _chords(n: int, length: int, L: list[int], w: float, alpha: float) -> Any:

@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -12,7 +13,7 @@ from echocast import checks, rules
 from echocast.checks import Array
 from echocast.weights.matrices import Matrix, as_matrix, dense, in_public_form, is_graph, scaled
 from echocast.weights.radius import spectral_radius as measure_radius
-from echocast.weights.registry import FEEDBACK, RECURRENT, Builder, Registry
+from echocast.weights.registry import FEEDBACK, RECURRENT, Builder, Registry, checked_parameters
 
 Radius = float | Literal["auto"] | None
 
@@ -29,28 +30,31 @@ class Initializer:
     stands_in_for: str | None = None
 
     @classmethod
-    def parse(cls, spec: Any, registry: Registry) -> Self:
+    def parse(cls, spec: Any, registry: Registry, argument: str) -> Self:
         if isinstance(spec, cls):
             return spec
         if isinstance(spec, Initializer) or (hasattr(spec, "initialize") and not callable(spec)):
-            raise _unknown_form(registry, spec)
+            raise _unknown_form(registry, argument, spec)
         source, options = spec, {}
         if isinstance(spec, tuple | list) and spec and _names_builder(spec[0]):
             if len(spec) != 2 or not isinstance(spec[1], Mapping):
                 raise TypeError(
-                    f"{registry.argument} must be a pair (name, {{parameter: value}}), "
+                    f"{argument} must be a pair (name, {{parameter: value}}), "
                     f"got {checks.show(spec)}."
                 )
             source, options = spec[0], dict(spec[1])
         if not _names_builder(source):
             try:
-                return cls(as_matrix(registry.argument, source))
+                return cls(as_matrix(argument, source))
             except TypeError:
-                raise _unknown_form(registry, spec) from None
+                raise _unknown_form(registry, argument, spec) from None
         if isinstance(source, functools.partial) and not source.args:
             options = source.keywords | options
             source = source.func
-        builder = registry.find(source) if isinstance(source, str) else registry.builder_of(source)
+        if isinstance(source, str):
+            builder = registry.find(source, argument)
+        else:
+            builder = registry.builder_of(source)
         if "rescale" in options:
             raise TypeError(
                 f"rescale is not a parameter of {builder.name}. Pass "
@@ -59,6 +63,9 @@ class Initializer:
         if builder.draw:
             checks.known_keywords(builder.name, options, [*builder.defaults, "seed", "dtype"])
             checks.precision("dtype", options.pop("dtype", "float64"))  # ours are drawn in float64
+            # Checking uses up an iterator.
+            checked = checked_parameters(builder.function, options)
+            options |= {key: checked[key] for key in options if isinstance(options[key], Iterator)}
         return cls(builder, options)
 
     @property
@@ -86,7 +93,9 @@ class Initializer:
             return builder.draw(*sizes, **options)
         if "dtype" in accepted:
             options.setdefault("dtype", dtype)
-        built = builder.function(*sizes, **options)
+        names = ["n"] if registry.axes == 1 else ["units", "inputs"]
+        function = checks.function(registry.argument, builder.function, *names, keywords=options)
+        built = function(*sizes, **options)
         return as_matrix(f"The result of {registry.argument} {builder.name}", built, shape)
 
     def __repr__(self) -> str:
@@ -126,6 +135,11 @@ class RecurrentInitializer(Initializer):
         """W, and whether it has the target radius: not if it owns its scale or its radius is 0."""
         W = self._build(RECURRENT, (n, n), seed, dtype)
         if self.rescales and (radius := self._radius(W)) > 0:
+            if not math.isfinite(target / radius):
+                raise ValueError(
+                    f"W ({self.name}) has spectral radius {radius:g}, and overflows when scaled to "
+                    f"{target:g}. Give it weights nearer to 1, or a lower spectral_radius."
+                )
             return scaled(W, target / radius), True
         return W, False
 
@@ -144,6 +158,8 @@ class RecurrentInitializer(Initializer):
             raise ValueError(
                 f"weight must be a square float array, got {weight.dtype} of shape {weight.shape}."
             )
+        if not (weight.size and weight.flags.writeable):
+            raise ValueError("weight is empty or read-only. Give an array to fill, or a size.")
         weight[:] = dense(self.build(len(weight), spectral_radius))
         return weight
 
@@ -157,7 +173,8 @@ class RecurrentInitializer(Initializer):
     def _radius(self, W: Matrix) -> float:
         radius = self.known_radius
         if isinstance(self.source, Builder) and self.source.radius:
-            parameters = {key: self.options.get(key, v) for key, v in self.source.defaults.items()}
+            given = {key: self.options.get(key, v) for key, v in self.source.defaults.items()}
+            parameters = rules.checked(self.source.function, given)
             radius = self.source.radius(n=W.shape[0], **parameters)
         return measure_radius(in_public_form(W)) if radius is None else float(radius)
 
@@ -202,14 +219,17 @@ def get_feedback_initializer(name: Any, **parameters: Any) -> FeedbackInitialize
 def recurrent_from(spec: Any, topology: Any = None) -> RecurrentInitializer:
     if spec is not None and topology is not None:
         raise ValueError("recurrent_initializer and topology are synonyms. Give only one of them.")
-    spec = topology if spec is None else spec
+    if topology is not None:
+        return RecurrentInitializer.parse(topology, RECURRENT, "topology")
     if spec is None:
         return get_recurrent_initializer("signed_permutation", rescale=True)
-    return RecurrentInitializer.parse(spec, RECURRENT)
+    return RecurrentInitializer.parse(spec, RECURRENT, RECURRENT.argument)
 
 
 def feedback_from(spec: Any) -> FeedbackInitializer:
-    return FeedbackInitializer.parse("uniform" if spec is None else spec, FEEDBACK)
+    return FeedbackInitializer.parse(
+        "uniform" if spec is None else spec, FEEDBACK, FEEDBACK.argument
+    )
 
 
 def check_radius(name: str, value: Any) -> Radius:
@@ -219,9 +239,9 @@ def check_radius(name: str, value: Any) -> Radius:
     return None if value is None else rules.non_negative(name, value)
 
 
-def _unknown_form(registry: Registry, spec: object) -> TypeError:
+def _unknown_form(registry: Registry, argument: str, spec: object) -> TypeError:
     return TypeError(
-        f"{registry.argument} must be a name, a function, (either, {{parameter: value}}), a real "
+        f"{argument} must be a name, a function, (either, {{parameter: value}}), a real "
         f"matrix, a graph or the result of get_{registry.argument}, got {checks.show(spec)}."
     )
 

@@ -26,8 +26,8 @@ def as_matrix(name: str, value: Any, shape: tuple[int, int] | None = None) -> Ma
     if isinstance(value, LowRank):
         value = value.toarray()
     elif is_graph(value):
-        value = _adjacency(value)
-    elif hasattr(value, "detach"):  # a PyTorch tensor
+        value = _adjacency(name, value)
+    elif hasattr(value, "detach") and hasattr(value, "to_dense"):  # a PyTorch tensor
         value = value.detach().cpu().to_dense()
     if not sparse.issparse(value):
         value = checks.real_array(name, value)
@@ -103,6 +103,9 @@ def csr_from_parts(name: str, parts: tuple[Array, Array, Array], shape: tuple[in
 def _checked_csr(name: str, value: Any) -> "sparse.csr_array[Any]":
     if value.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, got dtype {value.dtype}.")
+    checks.fits_in_memory(
+        f"{name}, of shape {value.shape},", 64 * max(value.shape), "Give a smaller matrix."
+    )
     value = value.copy()
     try:
         # SciPy's compiled routines trust the indices, and its constructors do not check them all.
@@ -118,7 +121,7 @@ def _checked_csr(name: str, value: Any) -> "sparse.csr_array[Any]":
     return matrix
 
 
-def _adjacency(graph: Any) -> Any:
+def _adjacency(name: str, graph: Any) -> Any:
     """Signal follows the arrow: the edge u -> v is W[v, u], with nodes in sorted order."""
     try:
         nodes = sorted(graph)
@@ -126,4 +129,10 @@ def _adjacency(graph: Any) -> Any:
         nodes = list(graph)
     if not nodes:
         return np.zeros((0, 0))
-    return sys.modules["networkx"].to_scipy_sparse_array(graph, nodes, dtype=float).T
+    try:
+        return sys.modules["networkx"].to_scipy_sparse_array(graph, nodes, dtype=float).T
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(
+            f"{name} is a graph with an edge whose weight is not a real number ({error}). "
+            "Give each edge a number as its weight, or none."
+        ) from None

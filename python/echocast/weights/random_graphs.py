@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from echocast.rules import Count, Flag, Probability
+from echocast.rules import Count, Flag, Probability, Repeats
 from echocast.weights.edges import (
     first_connected,
     from_edges,
@@ -35,7 +35,7 @@ def connected_erdos_renyi_matrix(
     p: Probability = 0.1,
     directed: Flag = True,
     self_loops: Flag = True,
-    tries: Count = 100,
+    tries: Repeats = 100,
 ) -> Matrix:
     """erdos_renyi, drawn again until it is in one piece."""
     if p < np.log(n) / n:

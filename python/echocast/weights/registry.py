@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex, TypeVar, cast
 import numpy as np
 
 from echocast import checks, rules
+from echocast.weights.edges import require_room
 from echocast.weights.matrices import Matrix, entries, in_public_form
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -37,8 +38,8 @@ class Registry:
     axes: int
     builders: dict[str, Builder] = field(default_factory=dict)
 
-    def find(self, name: str) -> Builder:
-        return self.builders[checks.choice(self.argument, name, self.builders)]
+    def find(self, name: str, argument: str | None = None) -> Builder:
+        return self.builders[checks.choice(argument or self.argument, name, self.builders)]
 
     def add(self, builder: Builder) -> None:
         if builder.name in self.builders:
@@ -82,9 +83,15 @@ class Registry:
             raise TypeError(
                 f"name must be text, got {checks.show(name)}. Write @register...('name')."
             )
+        prescaled = checks.flag("prescaled", prescaled)
 
         def register(function: Function) -> Function:
-            self.add(Builder(name, function, checks.flag("prescaled", prescaled), defaults))
+            if not callable(function):
+                raise TypeError(
+                    f"{name!r} can only name a function, got {checks.show(function)}. "
+                    "Pass a matrix as the initializer itself."
+                )
+            self.add(Builder(name, function, prescaled, defaults))
             return function
 
         return register
@@ -131,6 +138,18 @@ def catalogue() -> dict[str, dict[str, dict[str, Any]]]:
     }
 
 
+def checked_parameters(function: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters and seed of one of our builders, as far as they do not depend on its size."""
+    parameters = dict(given)
+    if parameters.get("input_scaling", 1) is None:  # as resdag spells its default
+        parameters["input_scaling"] = (
+            inspect.signature(function).parameters["input_scaling"].default
+        )
+    if not isinstance(parameters.get("seed"), np.random.Generator):
+        parameters["seed"] = rules.seed("seed", parameters.get("seed"))
+    return rules.checked(function, parameters)
+
+
 def _built_in_of(function: Any) -> Builder:
     return (FEEDBACK if function.__name__.endswith("_feedback") else RECURRENT).builder_of(function)
 
@@ -151,15 +170,18 @@ def _checked(recipe: Any, signature: inspect.Signature, axes: int) -> Callable[.
 
     def draw(*args: Any, seed: Any = None, **kwargs: Any) -> Matrix:
         checks.known_keywords(recipe.__name__, kwargs, signature.parameters)
-        if kwargs.get("input_scaling", 1) is None:  # as resdag spells its default
-            del kwargs["input_scaling"]
-        bound = signature.bind(*args, **kwargs)
+        try:
+            bound = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{recipe.__name__}{signature} was called wrongly: {error}.") from None
         bound.apply_defaults()
-        arguments = rules.checked(recipe, dict(list(bound.arguments.items())[:-2]))
+        given = dict(list(bound.arguments.items())[:-2])
+        arguments = checked_parameters(recipe, given | {"seed": seed})
+        seed = arguments.pop("seed")
         for size in list(arguments)[:axes]:
             arguments[size] = rules.unit_count(size, arguments[size])
-        if not isinstance(seed, np.random.Generator):
-            seed = rules.seed("seed", seed)
+        if axes == 2:
+            require_room(arguments["rows"] * arguments["columns"])
         with np.errstate(over="ignore", invalid="ignore"):
             matrix = recipe(
                 **arguments, **({"rng": np.random.default_rng(seed)} if is_random else {})

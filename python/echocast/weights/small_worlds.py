@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from echocast import checks
 from echocast.checks import Array
-from echocast.rules import Count, Flag, NonNegative, Probability, Real, Whole
+from echocast.rules import Flag, NonNegative, Probability, Real, Repeats, Whole
 from echocast.weights.edges import (
     first_connected,
     from_edges,
@@ -85,7 +85,7 @@ def connected_watts_strogatz_matrix(
     p: Probability = 0.1,
     directed: Flag = True,
     self_loops: Flag = True,
-    tries: Count = 100,
+    tries: Repeats = 100,
 ) -> Matrix:
     """watts_strogatz, drawn again until it is in one piece."""
     return first_connected(

@@ -30,8 +30,11 @@ def singular_spectrum_matrix(
 def _eigenvalues(n: int, given: Any) -> Array:
     if given is None:
         return np.linspace(-0.9, 0.9, n)
-    parts = (checks.shaped("eigenvalues", part(given), (n,)) for part in (np.real, np.imag))
-    return next(parts) + 1j * next(parts)
+    values = checks.any_array("eigenvalues", given)
+    if values.dtype.kind != "c":
+        return checks.shaped("eigenvalues", given, (n,)).astype(complex)
+    real, imaginary = (checks.shaped("eigenvalues", p, (n,)) for p in (values.real, values.imag))
+    return real + 1j * imaginary
 
 
 @RECURRENT.built_in(
@@ -56,7 +59,8 @@ def _pair_up(values: Array) -> tuple[Array, Array]:
     lonely = []
     for value in upper:
         matches = np.flatnonzero(abs(unmatched.conj() - value) <= 1e-12 * abs(value))
-        lonely += [value] * (len(matches) == 0)
+        if len(matches) == 0:
+            lonely.append(value)
         unmatched = np.delete(unmatched, matches[:1])
     if lonely := [*lonely, *unmatched]:
         raise ValueError(
