@@ -108,3 +108,11 @@ def test_threads_and_refusals_follow_the_quota(container, monkeypatch, quota, co
     assert build_info()["cores"] == cores
     with pytest.raises(ValueError, match=r"can have 0\.2 GB"):
         Reservoir(1000).run([0.0] * 25_000)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only Linux has control groups")
+def test_what_the_process_holds_counts_against_the_quota(container):
+    pages = 900_000_000 // os.sysconf("SC_PAGE_SIZE")
+    container("0::/", V2, {"v2/memory.max": 10**9, "statm": f"{9 * pages} {pages} 0 1 0 1 0"})
+    with pytest.raises(ValueError, match=r"needs 0\.2 GB, and this process can have 0\.1 GB more"):
+        Reservoir(1000).run([0.0] * 25_000)

@@ -240,20 +240,23 @@ def shaped(
 
 def fits_in_memory(what: str, n_bytes: float, remedy: str) -> None:
     """Refuse at once what the system would otherwise end the process for, much later."""
-    if n_bytes > _SMALL_BYTES and n_bytes > 0.8 * (memory := _memory()):
+    if n_bytes > _SMALL_BYTES and n_bytes > (memory := _memory()):
         raise ValueError(
             f"{what} needs {n_bytes / 1e9:,.1f} GB, and this process can have "
-            f"{memory / 1e9:,.1f} GB of memory. {remedy}"
+            f"{memory / 1e9:,.1f} GB more memory. {remedy}"
         )
 
 
 def _memory() -> float:
-    """The least of the machine's memory, a container's limit and the process's own."""
+    """The bytes left under the machine's memory, a container's limit and the process's own."""
     if sys.platform == "win32":
         return math.inf  # it does not overcommit, so the allocation itself fails cleanly
     import resource
 
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), quotas.memory()]
+    page = resource.getpagesize()
+    mapped, held = (page * pages for pages in quotas.pages_in_use())
+    limits = [(page * os.sysconf("SC_PHYS_PAGES"), 0), (quotas.memory(), held)]
     if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        limits.append(cap)
-    return min(limits)
+        limits.append((cap, mapped))
+    # A fifth of each limit is kept for working copies and other processes.
+    return max(min(min(0.8 * limit, limit - used) for limit, used in limits), 0)

@@ -33,6 +33,12 @@ def memory() -> float:
     return min((int(limit) for limit in limits if _is_positive(limit)), default=math.inf)
 
 
+def pages_in_use() -> tuple[int, int]:
+    """The pages that this process has mapped, and those that it holds and no file backs."""
+    mapped, resident, shared = map(int, (_read(PROC / "statm") or "0 0 0").split()[:3])
+    return mapped, resident - shared
+
+
 def _folders(controller: str) -> list[Path]:
     """The folder of this process's group and those of its parents, whose limits apply too."""
     groups = {}
