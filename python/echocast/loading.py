@@ -3,7 +3,10 @@
 import os
 from typing import Any
 
+import numpy as np
+
 from echocast import archive, checks, extras, storage
+from echocast.checks import Array
 from echocast.network import EchoStateNetwork
 from echocast.stream import Stream
 
@@ -14,16 +17,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Read the network, stream or forecaster that `save` wrote. Nothing in the file is executed."""
     checks.file_name("path", path)
     try:
-        arrays = archive.read(path)
-        kind = checks.choice("kind", storage.header_of(arrays)["kind"], _KINDS)
-        if kind == "Forecaster":
-            extras.require("pandas", "tables")
-            from echocast.forecasting.forecaster import Forecaster
-
-            return _restored(Forecaster, arrays)
-        if kind == "Stream":
-            return _restored(Stream, arrays)
-        return _restored(EchoStateNetwork, {"_model": arrays})
+        with np.errstate(over="raise"):  # finite weights whose products are not
+            return _from_arrays(archive.read(path))
     except (
         ValueError,
         TypeError,
@@ -38,6 +33,18 @@ def load(path: str | os.PathLike[str]) -> Any:
             f"Cannot load {path} as an echocast model: {reason.rstrip('.')}. "
             "If it is damaged or truncated, restore it from a copy."
         ) from error
+
+
+def _from_arrays(arrays: dict[str, Array]) -> Any:
+    kind = checks.choice("kind", storage.header_of(arrays)["kind"], _KINDS)
+    if kind == "Forecaster":
+        extras.require("pandas", "tables")
+        from echocast.forecasting.forecaster import Forecaster
+
+        return _restored(Forecaster, arrays)
+    if kind == "Stream":
+        return _restored(Stream, arrays)
+    return _restored(EchoStateNetwork, {"_model": arrays})
 
 
 def _restored(kind: Any, state: dict[str, Any]) -> Any:
