@@ -27,6 +27,22 @@ def check_solver(solver, rows, features, targets, block):
         assert_allclose(solution.misfit, rows * np.log(losses).mean() + complexity, atol=1e-5)
 
 
+@pytest.mark.parametrize("planned", [200, 60, 500])
+@pytest.mark.parametrize(
+    ("solver", "tikh"),
+    [*((solver, 0.5) for solver in SOLVERS), (QrRidge, 1e-40), (SvdRidge, 1e-40)],
+)
+def test_solving_between_blocks_changes_nothing(solver, tikh, planned, rng):
+    table, ridge = rng.normal(size=(200, 10)), solver(planned, 8, 2, threads=1)
+    for first, stop in (0, 60), (60, 61), (61, 200):
+        ridge.add(table[first:stop].copy())
+        fresh = solver(stop, 8, 2, threads=1)
+        fresh.add(table[:stop].copy())
+        solution, expected = ridge.solve(tikh), fresh.solve(tikh)
+        assert_allclose(solution.weights, expected.weights, atol=1e-11)
+        assert_allclose(solution.misfit, expected.misfit)
+
+
 @given(
     solver=st.sampled_from(SOLVERS),
     rows=st.integers(1, 700),

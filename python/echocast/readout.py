@@ -24,23 +24,32 @@ class Solution(NamedTuple):
 
 
 class Ridge(ABC):
-    """Takes blocks with `add`; then `solve` serves any number of penalties."""
+    """Takes blocks with `add`; `solve` serves any number of penalties, for the rows so far."""
 
     solver: str
+    # Factors of the rows so far, which every penalty shares.
     _svd: Any = None
+    _gram: Array | None = None
 
     def __init__(self, rows: int, features: int, targets: int, threads: int) -> None:
-        self.rows, self.features, self.width = rows, features, features + targets
-        self.threads = threads
+        """`rows` is how many to prepare for."""
+        self._planned_rows, self.features, self.width = rows, features, features + targets
+        self.threads, self.rows = threads, 0
         self.block_limit = 2048 if self.width < 1024 else 1024
 
-    @abstractmethod
     def add(self, block: Array) -> None:
         """Take in a C-contiguous float64 block, which may be overwritten."""
+        self._add(block)
+        self.rows += len(block)
+        self._svd = self._gram = None
 
     @abstractmethod
     def solve(self, tikh: float) -> Solution:
-        """The fit with that penalty, once all the rows are in."""
+        """The fit with that penalty."""
+
+    @abstractmethod
+    def _add(self, block: Array) -> None:
+        """Take in the block, after the `rows` rows that are in."""
 
     @abstractmethod
     def _include(self, other: Self) -> None:
@@ -56,6 +65,7 @@ class Ridge(ABC):
         whole = cls(rows, first.features, targets, first.threads)
         for part in parts:
             whole._include(part)
+            whole.rows += part.rows
         return whole
 
     def _solution(self, weights: Array, tikh: float, pivots: Array, losses: Array) -> Solution:
@@ -83,7 +93,7 @@ class Ridge(ABC):
 
     def _allocate(self, *shape: int) -> Array:
         checks.fits_in_memory(
-            f"Fitting {self.features:,} features to {self.rows:,} rows",
+            f"Fitting {self.features:,} features to {self._planned_rows:,} rows",
             2 * 8 * np.prod(shape, dtype=float),  # solving works on a copy
             "Use a smaller N_units, or fewer lags.",
         )
@@ -94,7 +104,7 @@ class Ridge(ABC):
 
         The count must not depend on the threads, or the rounding would too.
         """
-        worthwhile = self.width <= widest_shared and self.rows >= 16 * self.width
+        worthwhile = self.width <= widest_shared and self._planned_rows >= 16 * self.width
         return self._allocate(4 if worthwhile else 1, self.width, self.width)
 
 
@@ -116,7 +126,7 @@ class GramRidge(Ridge):
         super().__init__(rows, features, targets, threads)
         self._sums = self._accumulators(widest_shared=600)
 
-    def add(self, block: Array) -> None:
+    def _add(self, block: Array) -> None:
         extension.kernels.add_to_gram(self._sums, block, self.threads)
 
     def _include(self, other: Self) -> None:
@@ -139,7 +149,7 @@ class QrRidge(Ridge):
         super().__init__(rows, features, targets, threads)
         self._factors = self._accumulators(widest_shared=1200)
 
-    def add(self, block: Array) -> None:
+    def _add(self, block: Array) -> None:
         extension.kernels.add_to_triangle(self._factors, block, False, self.threads)
 
     def _include(self, other: Self) -> None:
@@ -178,14 +188,20 @@ class SvdRidge(Ridge):
 
     def __init__(self, rows: int, features: int, targets: int, threads: int) -> None:
         super().__init__(rows, features, targets, threads)
-        self._kept, self._filled = self._allocate(rows, self.width), 0
+        self._room = self._allocate(rows, self.width)
 
-    def add(self, block: Array) -> None:
-        self._kept[self._filled : self._filled + len(block)] = block
-        self._filled += len(block)
+    @property
+    def _kept(self) -> Array:
+        return self._room[: self.rows]
+
+    def _add(self, block: Array) -> None:
+        if self.rows + len(block) > len(self._room):
+            self._room = np.concatenate([self._kept, block])
+        else:
+            self._room[self.rows : self.rows + len(block)] = block
 
     def _include(self, other: Self) -> None:
-        self.add(other._kept)
+        self._add(other._kept)
 
     def solve(self, tikh: float) -> Solution:
         return self._solve_by_svd(self._kept, tikh)
@@ -195,7 +211,6 @@ class DualRidge(SvdRidge):
     """w = Xᵀ (X Xᵀ + tikh)⁻¹ Y, the smaller system when there are fewer rows than features."""
 
     solver = "dual Gram"
-    _gram: Array | None = None
 
     def solve(self, tikh: float) -> Solution:
         rows, X, Y = self.rows, self._kept[:, : self.features], self._kept[:, self.features :]
