@@ -37,7 +37,8 @@ def test_fit_and_loops_follow_the_equations(kernels, observed, lags, parameters,
     assert_allclose(features @ esn.Wout, fitted, atol=1e-9)
 
     expected = np.array([run[1] for run in runs])
-    assert_allclose(esn.predict(data, past)[:, :39], expected[:, :39], atol=1e-10)
+    settled = slice(first - 1, 39)
+    assert_allclose(esn.predict(data, past)[:, settled], expected[:, settled], atol=1e-10)
     assert_allclose(esn.forecast(6, exog=future), expected[:, 39:], atol=1e-10)
     stream = esn.stream(data[:, :30], past[:30] if has_exog else None)
     stream.observe(data[:, 30:], past[30:] if has_exog else None)
@@ -52,7 +53,8 @@ def test_unread_columns_may_be_left_out_or_hold_anything(tmp_path):
     for history in data, holed, data[:, [1]], data[:, 1]:
         assert_array_equal(esn.forecast(5, history), esn.forecast(5))
     assert_array_equal(esn.forecast(5, [data[:, 1], data[:99, 1]])[0], esn.forecast(5))
-    stream = esn.stream(data[:500]).observe(holed[500:598]).observe(data[598]).observe(data[599, 1])
+    stream = esn.stream(data[:500]).observe(holed[500:597]).observe(holed[597])
+    stream.observe(data[598:599]).observe(data[599, 1])
     assert_array_equal(stream.forecast(5), esn.forecast(5))
     assert_array_equal(esn.outputs_to_inputs(data[:4].T), data[:4, [1]].T)
     with pytest.raises(ValueError, match="NaN at row 0, column 1"):

@@ -46,12 +46,15 @@ def test_forecasts_follow_its_equations(readout_input, dense_Win, tmp_path):
 def test_partial_observation_and_parameters_carry_over():
     arrays, W, Win = foreign_arrays(readout_input=True)
     arrays |= {"observed_idx": np.array([1]), "input_parameters": np.array([[0.3]])}
-    esn, row, state = EchoStateNetwork.from_arrays(arrays), waves(1)[0], np.zeros(30)
-    for forecast in esn.forecast(20, waves(1)):
-        u = ([row[1], 0.3] - arrays["shift"]) / arrays["norm"]
+    esn, rows, state = EchoStateNetwork.from_arrays(arrays), list(waves(20)), np.zeros(30)
+    for step in range(39):
+        u = ([rows[step][1], 0.3] - arrays["shift"]) / arrays["norm"]
         state = 0.4 * state + 0.6 * np.tanh(0.7 * Win @ np.append(u, 0.1) + 0.4 * W @ state)
-        row = np.r_[state, u, 3] @ arrays["Wout"]
-        assert_allclose(forecast, row, atol=1e-10)
+        if step >= 19:
+            rows.append(np.r_[state, u, 3] @ arrays["Wout"])
+    assert_allclose(esn.forecast(20, waves(20)), rows[20:], atol=1e-10)
+    with pytest.raises(ValueError, match="rows for its reservoir to settle"):
+        esn.forecast(20, waves(1))
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,9 @@ def test_open_and_closed_loop(
     esn = esn.copy(readout_input=readout_input, sparse=stored_sparse).train(data, past)
     expected = reference_run(esn, data, steps, exog)[1]
     tolerance = {"rtol": 0, "atol": 20 * TOLERANCE[dtype]}
-    assert_allclose(esn.predict(data, past)[:79], expected[:79], **tolerance)
+    settled = slice(esn.rows_to_settle - 1, 79)
+    assert esn.rows_to_settle < 20
+    assert_allclose(esn.predict(data, past)[settled], expected[settled], **tolerance)
     assert_allclose(esn.forecast(steps, exog=future), expected[79:], **tolerance)
     assert_allclose(esn.forecast(steps, data, future, past), expected[79:], **tolerance)
 

@@ -19,6 +19,52 @@ def fit_and_forecast(seed):
     return network(N_units=700, seed=seed, noise=1e-3).train(waves(1500)).forecast(3000)
 
 
+@linux_only
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_child_forked_during_a_run_can_use_the_stream(threads):
+    script = """
+        import os, signal, sys, threading
+        from support import *
+        esn = network(n_threads=int(sys.argv[1])).train(waves())
+        stream = esn.stream().ensemble(32)
+        threading.Thread(target=stream.advance, args=(10**12, 10**10), daemon=True).start()
+        while not stream.steps:
+            pass
+        if not (child := os.fork()):
+            signal.alarm(30)
+            expected = stream.forecast(5)
+            moved_on = np.array_equal(stream.advance(5), expected)
+            stream.observe(expected).state = stream.state
+            os._exit(0 if moved_on else 1)
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run_python(script, threads) == "0"
+
+
+@linux_only
+def test_a_child_forked_while_a_kernel_is_built_can_build_its_own():
+    script = """
+        import os, signal, threading
+        from echocast.compiled import Compiled
+        from support import *
+        started, esn = threading.Event(), network().train(waves())
+
+        class Slow(Compiled):
+            def _compile(self):
+                started.set()
+                threading.Event().wait()
+
+        threading.Thread(target=lambda: Slow().kernel, daemon=True).start()
+        started.wait()
+        if not (child := os.fork()):
+            signal.alarm(30)
+            esn.Wout = esn.Wout
+            os._exit(0 if esn.forecast(5).shape == (5, 2) else 1)
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run_python(script) == "0"
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("method", ["threads", *multiprocessing.get_all_start_methods()])
 def test_parallel_fits_after_a_threaded_run(method):

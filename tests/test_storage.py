@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,16 @@ def test_every_released_format_opens(version):
         assert_allclose(forecast, record["forecast"], rtol=1e-5)
         for attribute, value in record["attributes"].items():
             assert json.loads(json.dumps(getattr(esn, attribute))) == value
+
+
+def test_a_state_pickled_with_format_2_goes_on():
+    state = pickle.loads((FIXTURES / "format_2_state.pickle").read_bytes())
+    stream = load(FIXTURES / "format_2_parametric.npz").stream(state=state)
+    expected = json.loads((FIXTURES / "format_2.json").read_text())["stream"]["forecast"]
+    assert_allclose(stream.advance(5), expected, rtol=1e-5)
+    assert stream.state.fingerprint > state.fingerprint
+    with pytest.raises(ValueError, match="another model"):
+        stream.state = replace(state, fingerprint=state.fingerprint + 1)
 
 
 def test_a_failed_save_keeps_the_old_file(path, saved, monkeypatch):

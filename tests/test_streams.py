@@ -193,6 +193,23 @@ def test_a_stream_keeps_its_model_and_leaves_it_alone():
     assert_array_equal(stream.advance(5), before[4:])
 
 
+@pytest.mark.parametrize("sparse", [True, False])
+def test_a_state_tells_apart_matrices_with_the_same_entries(sparse):
+    cycles = [np.roll(np.eye(60), shift, axis=0) for shift in (1, 7, -1)]
+    first, *others = (network(topology=W, sparse=sparse).train(waves()) for W in cycles)
+    for other in others:
+        with pytest.raises(ValueError, match="another model"):
+            other.stream(state=first.stream().state)
+
+
+@pytest.mark.parametrize("topology", [None, "householder_orthogonal", "erdos_renyi", "orthogonal"])
+def test_a_state_suits_its_model_after_loading(topology, tmp_path):
+    esn = network(topology=topology, rho=None, hyperparameters_to_optimize=[]).train(waves())
+    esn.save(tmp_path / "model.npz")
+    resumed = load(tmp_path / "model.npz").stream(state=esn.stream().state)
+    assert_array_equal(resumed.forecast(5), esn.forecast(5))
+
+
 def test_a_wrong_state_is_refused(chaotic):
     small = network().train(waves())
     with pytest.raises(ValueError, match=r"shape \(1, 60\).*needs \(1, 100\)"):
@@ -258,7 +275,94 @@ def test_health(chaotic):
     assert health.left_range_at.tolist() == [-1, 0]
     assert not health
     assert str(stream[0].health()) == "collapsed to a fixed point"
-    assert doubling().stream([1.0]).health()  # so far
+
+
+@pytest.mark.parametrize(("gain", "diverges"), [(1.5, True), (-1.5, True), (1.002, False)])
+def test_health_sees_what_is_about_to_happen(gain, diverges):
+    esn = doubling()
+    esn.Wout = esn.Wout * gain / 2
+    stream = esn.stream([0.5])
+    health = stream.health()
+    assert (bool(health), health.out_of_range, health.diverged) == (False, True, diverges)
+    assert (stream.steps, stream.diverged) == (0, {})
+    rows = np.abs(stream.forecast(health.left_range_at + 1))
+    assert rows[-2] <= 1.5 < rows[-1]
+
+
+def test_health_is_false_for_what_it_could_not_check():
+    exog = waves(900, 1, phase=2)
+    esn = network().train(waves(), exog[:600])
+    assert esn.stream().health(exog=exog[600:])
+    assert esn.stream().health(exog=np.stack([exog[600:]] * 2)).ok.tolist() == [True, True]
+    reports = {
+        "pass exog=": esn.stream().health(),
+        "give exog for 4 steps": esn.stream().health(exog=exog[600:603]),
+        "observe": network().train(waves()).stream(waves(1)).health(),
+    }
+    for remedy, health in reports.items():
+        assert (bool(health), health.ok, health.checked) == (False, False, False)
+        assert str(health).startswith(f"not checked: {remedy}")
+    assert esn.stream().ensemble(2).health().ok.tolist() == [False, False]
+
+
+@pytest.mark.parametrize("keywords", [{}, {"upsample": 2, "lags": [1, 3]}, {"dtype": "float32"}])
+@pytest.mark.parametrize("count", [1, 3, 40])
+@pytest.mark.parametrize("data", [waves(), waves()[:, 0]], ids=["columns", "flat"])
+def test_one_member_forecasts_many_plans(data, count, keywords, rng):
+    past, plans = rng.normal(size=(600, 2)), rng.normal(size=(count, 20, 2))
+    esn = network(**keywords).train(data, past)
+    stream = esn.stream()
+    expected = np.array([stream.forecast(9, plan) for plan in plans])
+    for forecasts in (
+        stream.forecast(9, plans),
+        stream.forecast(9, list(plans)),
+        stream.ensemble(1, perturbation=0).forecast(9, plans),
+        stream.ensemble(count, perturbation=0).advance(9, exog=plans),
+        esn.forecast(9, exog=plans),
+        esn.forecast(9, data, plans, past),
+    ):
+        assert_array_equal(forecasts, expected, strict=True)
+    assert esn.lyapunov_exponents(2, 9, exog=plans).shape == (count, 2)
+    assert (stream.members, stream.steps) == (1, 0)
+
+
+def test_plans_that_cannot_be_followed_are_refused(rng):
+    stream, plans = network().train(waves(), waves()).stream(), rng.normal(size=(3, 9, 2))
+    for move in stream.advance, stream.chunks:
+        with pytest.raises(ValueError, match=r"3 plans.*ensemble\(3"):
+            move(9, exog=plans)
+    with pytest.raises(ValueError, match="exog holds 3 series but there are 2"):
+        stream.ensemble(2).forecast(9, plans)
+
+
+@pytest.mark.parametrize("convert", [np.array, np.ndarray.tolist])
+@pytest.mark.parametrize("lags", [[1], [2, 1]])
+@pytest.mark.parametrize(("columns", "column"), [(3, 0), (3, 2), (2, 1)])
+def test_a_flat_array_that_may_be_a_row_or_a_column_is_refused(columns, column, lags, convert):
+    data = waves(610, columns)
+    esn = network(observed_idx=[column], lags=lags).train(data[:600])
+    values = data[600 : 600 + columns, column]
+    with pytest.raises(ValueError, match=r"successive values.*rows\[None\]"):
+        esn.stream().observe(convert(values))
+    with pytest.raises(ValueError, match=r"successive values.*rows\[:, None\]"):
+        esn.stream().ensemble(2).observe(convert(np.stack([values] * 2)))
+    successive = esn.stream().observe(convert(values[..., None]))
+    assert_array_equal(successive.forecast(3), esn.forecast(3, data[: 600 + columns]))
+    blanked = np.where(np.arange(columns) == column, data[600], np.nan)
+    for row in data[600][None], blanked, values[:1]:
+        stream = esn.stream().observe(convert(row))
+        assert_array_equal(stream.forecast(3), esn.forecast(3, data[:601]))
+
+
+def test_a_labelled_row_of_a_partly_observed_table_is_one_row():
+    import pandas as pd
+
+    table = pd.DataFrame(waves(601, 3), columns=["x", "y", "z"])
+    stream = network(observed_idx=[0]).train(table[:600]).stream()
+    assert stream.observe(table.iloc[600]).steps == 1
+    assert stream.observe(table.x[:3]).steps == 4
+    with pytest.raises(ValueError, match="successive values"):
+        stream.observe(pd.Series([10.0, 10.1, 10.2]))
 
 
 def test_after_ctrl_c_the_stream_stands_at_a_known_step():

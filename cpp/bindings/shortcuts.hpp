@@ -153,6 +153,15 @@ py::object run_from_rest(const Network<Scalar>& network, py::handle series, py::
   return run_briefly(network, run, marks).first ? py::object(predictions) : py::none();
 }
 
+template <class Scalar>
+bool reads_one_of_several_columns(const Network<Scalar>& network) {
+  const auto& distances = network.tap_distances;
+  const Index columns = network.outputs();
+  return columns > 1 && std::all_of(distances.begin(), distances.end(), [&](Index distance) {
+           return distance % columns == distances.front() % columns;
+         });
+}
+
 // Works in place on the arrays of one stream, which are checked once. `counts` holds the steps
 // that it has taken, and those since it last kept a row.
 template <class Scalar>
@@ -168,6 +177,7 @@ class StreamShortcut {
         counts_(view_of<std::int64_t, 1>(counts, "counts", {2})),
         batched_(batched),
         flat_(flat),
+        needs_time_axis_(reads_one_of_several_columns(network_)),
         largest_(largest) {
     require(closes_loop(network_, start_), "a stream needs a closed loop");
     require((batched || start_.members == 1) && (!flat || network_.outputs() == 1),
@@ -178,11 +188,11 @@ class StreamShortcut {
     start_.exog.strides[1] = 0;
   }
 
-  // Takes a float, or (row axis if there are several, column) for each member.
+  // Takes (row axis if there are several, column) for each member, or a float if it is no batch.
   bool observe(py::handle rows) {
     Run<Scalar> run = start_;
     double number;
-    if (PyFloat_Check(rows.ptr())) {
+    if (!batched_ && PyFloat_Check(rows.ptr())) {
       number = PyFloat_AS_DOUBLE(rows.ptr());
       run.series = {&number, {1, 1, 1}, {}};
     } else {
@@ -191,6 +201,9 @@ class StreamShortcut {
     run.steps = run.series.shape[1];
     if (run.series.shape[0] != run.members || run.series.shape[2] != network_.outputs() ||
         !is_short(network_, run.members, run.steps) || !all_within(run.series, largest_)) {
+      return false;
+    }
+    if (needs_time_axis_ && py::reinterpret_borrow<py::array>(rows).ndim() < 2 + batched_) {
       return false;
     }
     run.last_state = state_;
@@ -237,6 +250,7 @@ class StreamShortcut {
   View<Scalar, 3> window_;
   View<std::int64_t, 1> counts_;
   bool batched_, flat_;
+  bool needs_time_axis_;  // a flat row could also be successive values of the column that is read
   double largest_;
   std::vector<std::int64_t> marks_;
   std::vector<Scalar> spare_;

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from echocast import checks, queries, summary
+from echocast import checks, queries, settling, summary
 from echocast.checks import Array
 from echocast.errors import NotTrainedError
 from echocast.model import Hyperparameters, Model
@@ -57,6 +57,11 @@ class NetworkAttributes:
         return self._trained().weights.inputs
 
     @property
+    def rows_to_settle(self) -> int:
+        """The shortest history that gives a forecast, as measured on this network."""
+        return queries.rows_to_settle(self._trained(), self._settings)
+
+    @property
     def input_parameters(self) -> Array | None:
         """(N_param, L): for training, and the default of later calls. It can be assigned."""
         table = self._settings.input_parameters
@@ -88,7 +93,8 @@ class NetworkAttributes:
     def Wout(self, value: ArrayLike) -> None:
         model = self._trained()
         Wout = checks.shaped("Wout", value, model.Wout.shape).copy()
-        self._model = dataclasses.replace(model, Wout=Wout)
+        model, settings = dataclasses.replace(model, Wout=Wout), self._settings
+        self._model = settling.measured(model, settings.N_wash, settings.threads)
 
     @property
     def gains(self) -> Array | None:

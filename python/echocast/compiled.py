@@ -1,7 +1,9 @@
 """Hands weights to the kernels."""
 
+import contextlib
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,6 +16,16 @@ from echocast.weights.matrices import Matrix, dense, entries
 # Past this share of non-zero entries, the dense product is the faster one.
 _DENSE_SHARE = 0.2
 
+_Value = TypeVar("_Value")
+
+
+class cached(functools.cached_property[_Value]):
+    """Without the lock that Python 3.11 adds, which a fork can leave held for good."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        super().__init__(compute)
+        self.lock = contextlib.nullcontext()
+
 
 class Compiled:
     """Builds its kernel on first use. Pickles leave it out: it is tied to one instruction set."""
@@ -21,7 +33,7 @@ class Compiled:
     def _compile(self) -> Any:
         raise NotImplementedError
 
-    @functools.cached_property
+    @cached
     def kernel(self) -> Any:
         return self._compile()
 

@@ -1,6 +1,7 @@
 """Runs a trained model: open loop on observed rows, closed loop on its own predictions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from echocast.checks import Array
 from echocast.errors import DivergenceError
 from echocast.model import DIVERGENCE_LIMIT, Model, Position, Weights
 from echocast.series import Series, equally_long, with_parameters
-from echocast.state import StreamState, marked
+from echocast.state import StreamState, Unsettled, marked, unsettled_if_any
 
 
 def last_rows(series: Series, count: int) -> Array:
@@ -100,7 +101,10 @@ def after_observing(
     predictions: Array | None = None,
 ) -> StreamState:
     """The state after these rows, in which the model's prediction stands in for NaN."""
-    state, steps = state.copy(), rows.shape[1]
+    state, steps, too_early = state.copy(), rows.shape[1], None
+    if state.unsettled:
+        too_early, held, unsettled = _while_unsettled(model.weights, state.unsettled, rows)
+        rows, state = np.where(too_early, held[:, 1:], rows), replace(state, unsettled=unsettled)
     marks = model.kernel.run(
         state.reservoir,
         steps,
@@ -112,8 +116,26 @@ def after_observing(
         limit=DIVERGENCE_LIMIT,
         threads=threads,
     )
+    if predictions is not None and too_early is not None:
+        np.copyto(predictions, held[:, :-1], where=too_early)
     state.record(steps, 0, marks)
     return state
+
+
+def _while_unsettled(
+    weights: Weights, unsettled: Unsettled, rows: Array
+) -> tuple[Array, Array, Unsettled | None]:
+    """Which rows come too early to be predicted, the last known values, and what is left after.
+
+    The values begin with those from before the rows. A row that is all missing settles nothing.
+    """
+    counts = ~np.isnan(rows[..., weights.is_observed]).all(axis=2)
+    too_early = counts.cumsum(axis=1) - counts < unsettled.rows_needed[:, None]
+    known = np.concatenate([unsettled.latest[:, None], rows], axis=1)
+    last_known = np.where(np.isnan(known), 0, np.arange(known.shape[1])[:, None])
+    held = np.take_along_axis(known, np.maximum.accumulate(last_known, axis=1), axis=1)
+    still_needed = np.maximum(unsettled.rows_needed - counts.sum(axis=1), 0)
+    return too_early[..., None], held, unsettled_if_any(still_needed, held[:, -1])
 
 
 def forecast(
@@ -150,7 +172,10 @@ def raise_if_diverged(state: StreamState, first_step: int, partial: Array | None
 def open_loop(
     model: Model, series: Series, exog: Series | None, parameters: Array, threads: int
 ) -> Any:
-    """Row t predicts row t + 1 of the series, for as long as its covariates are known."""
+    """Row t predicts row t + 1 of the series, for as long as its covariates are known.
+
+    Until the reservoir has settled, that prediction is row t itself.
+    """
     weights = model.weights
 
     def run_together(members: list[int]) -> Array:
@@ -161,9 +186,21 @@ def open_loop(
         states = np.zeros((len(members), weights.units), weights.dtype)
         marks = model.kernel.run(states, steps, rows, 1, covariates, predictions, threads=threads)
         raise_if_marked(marks, members)
+        too_early = min(model.rows_to_settle - 1, steps)
+        predictions[:, :too_early] = rows[:, :too_early]
         return predictions
 
     return series.collect(equally_long(series, exog), run_together)
+
+
+def from_inputs(model: Model, state: Array, inputs: Array, threads: int) -> Array:
+    """The (time, column) outputs of a model that feeds nothing back. `state` stays as it is."""
+    rows = np.empty((len(inputs), model.weights.columns))
+    marks = model.kernel.run(
+        state.copy(), len(inputs), exog=inputs[None], predictions=rows[None], threads=threads
+    )
+    raise_if_marked(marks, [0])
+    return rows
 
 
 def one_step(model: Model, inputs: Array, states: Array, threads: int) -> tuple[Array, Array]:

@@ -1,17 +1,17 @@
 """A trained network: its weights, where its data ended, and the kernel that runs them."""
 
-import functools
 import itertools
 import zlib
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from echocast import checks, rules
 from echocast.calibration import with_gains
 from echocast.checks import Array
-from echocast.compiled import Compiled, Dynamics, Wiring, compile_network, factored
+from echocast.compiled import Compiled, Dynamics, Wiring, cached, compile_network, factored
 from echocast.rules import Count, Fraction, NonNegative, Positive, Real
 from echocast.series import Names, Shape
 from echocast.weights.matrices import Matrix, entries, scaled
@@ -91,7 +91,7 @@ class Weights:
     def exog_columns(self) -> int:
         return self.scaling.shape[1] - self.columns - self.parameters
 
-    @functools.cached_property
+    @cached
     def reads_all(self) -> bool:
         return self.observed == tuple(range(self.columns))
 
@@ -99,10 +99,25 @@ class Weights:
     def varying(self) -> Array:
         return self.extent[1] > self.extent[0]
 
-    @functools.cached_property
+    @cached
+    def is_observed(self) -> Array:
+        return np.isin(np.arange(self.columns), self.observed)
+
+    @cached
     def disturbable(self) -> Array:
         """The columns that take an ensemble's noise: those that vary and are fed back."""
-        return self.varying & np.isin(np.arange(self.columns), self.observed)
+        return self.varying & self.is_observed
+
+    @cached
+    def checksum_of_W(self) -> int:
+        if not isinstance(self.W, csr_array):
+            return _checksum([entries(self.W)])
+        # Loading sorts the links and drops those that are 0, which must not change the result.
+        links = np.flatnonzero(self.W.data)
+        rows = np.searchsorted(self.W.indptr, links, side="right")
+        places = rows * self.units + self.W.indices[links]
+        order = places.argsort()
+        return _checksum([places[order], self.W.data[links[order]]])
 
     @property
     def features(self) -> int:
@@ -112,7 +127,7 @@ class Weights:
     def output_scaling(self) -> Array:
         return self.scaling[:, : self.columns]
 
-    @functools.cached_property
+    @cached
     def input_scaling(self) -> Array:
         lagged = [self.scaling[:, list(self.observed)]] * len(self.lags)
         return np.hstack([*lagged, self.scaling[:, self.columns :]])
@@ -130,7 +145,7 @@ class Weights:
             hyper.leak_rate,
         )
 
-    @functools.cached_property
+    @cached
     def _factored(self) -> Matrix:
         return factored(self.W, self.sparse)
 
@@ -156,12 +171,16 @@ class Weights:
         readout[-1] = (Wout[-1] - shift) / scale
         return kernel.with_readout(readout, self._usual_range)
 
-    @functools.cached_property
+    @cached
     def _usual_range(self) -> Array:
         shift, scale = self.output_scaling
         low, high = (self.extent - shift) / scale
         margin = _RANGE_MARGIN * np.where(self.varying, high - low, 1)
         return np.clip([low - margin, high + margin], -DIVERGENCE_LIMIT, DIVERGENCE_LIMIT)
+
+
+def _checksum(parts: list[Any]) -> int:
+    return zlib.crc32(np.concatenate([np.ravel(part) for part in parts], dtype="<f8").data)
 
 
 def assumed_extent(scaling: Array) -> Array:
@@ -176,6 +195,7 @@ class Position:
     states: Array  # (members, units)
     rows: Array  # (members, longest lag, columns), in the caller's units
     shape: Shape
+    rows_needed: Array | None = None  # by each member to settle, if any is short of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,17 +209,21 @@ class Model(Compiled):
     gains: Array | None = None  # from calibration
     names: Names = Names()  # noqa: RUF009 (it is a tuple)
     search: SearchRecord | None = None
+    rows_to_settle: int = 1  # from rest, before a prediction means anything
 
-    @functools.cached_property
+    @cached
     def fingerprint(self) -> int:
-        """Tells a state of this model from one of the same shape that another has driven."""
+        """Tells a state of this model from one of the same shape that another has driven.
+
+        The upper 32 bits cover the whole of W, and the lower 32 all else.
+        """
         weights, links = self.weights, entries(self.weights.W)
         parts: list[Any] = [weights.Win, weights.scaling, weights.lags, weights.observed]
         parts += [list(vars(self.hyper).values()), () if self.gains is None else self.gains]
         parts += [np.count_nonzero(links), links.max(initial=0), links.min(initial=0)]
-        return zlib.crc32(np.concatenate([np.ravel(part) for part in parts], dtype="<f8").data)
+        return weights.checksum_of_W << 32 | _checksum(parts)
 
-    @functools.cached_property
+    @cached
     def dynamics(self) -> Dynamics:
         """With every gain applied."""
         return with_gains(self.weights.dynamics(self.hyper), self.gains)
@@ -208,9 +232,15 @@ class Model(Compiled):
     def in_float64(self) -> "Model":
         return self if self.weights.dtype == "float64" else self._widened
 
-    @functools.cached_property
+    @cached
     def _widened(self) -> "Model":
         return replace(self, weights=replace(self.weights, dtype="float64"))
+
+    def with_notes(self, **changes: Any) -> "Model":
+        """With changes to fields that the kernel does not depend on, so that it can be kept."""
+        model = replace(self, **changes)
+        model.adopt(self.kernel)
+        return model
 
     def _compile(self) -> Any:
         return self.weights.add_readout(self.weights.compile(self.hyper, self.gains), self.Wout)

@@ -139,8 +139,9 @@ class EchoStateNetwork(NetworkAttributes):
         Args:
             n_steps: The number of rows.
             history: (T, D) gives (n_steps, D); a batch or a list gives (B, n_steps, D).
-                The default is the training data.
+                It needs `rows_to_settle` rows. The default is the training data.
             exog: Covariates of the rows to forecast, if the network was trained with some.
+                A batch of plans (B, n_steps, E) with one history gives a member for each.
             history_exog: Covariates of the rows of `history`.
             input_parameters: (N_param, members), or one column for all. Several columns with
                 one history give a member for each.
@@ -156,7 +157,7 @@ class EchoStateNetwork(NetworkAttributes):
         model, settings = self._trained(), self._settings
         steps = checks.integer("n_steps", n_steps)
         state = queries.start(model, settings, history, history_exog, input_parameters)
-        future = queries.future_exog(model, exog, state.members, steps, settings.upsample)
+        state, future = queries.closed_loop(model, settings, state, exog, steps)
         return loops.forecast(model, state, steps, future, settings.threads)
 
     def stream(
@@ -183,6 +184,7 @@ class EchoStateNetwork(NetworkAttributes):
     ) -> Any:
         """Run in open loop from rest: row t is the prediction of data[t + 1].
 
+        Before `rows_to_settle` rows are in, the network has none, and data[t] stands in for it.
         The last row needs the covariates of the time after `data`. It is left out unless `exog`
         has that one row more.
         """
@@ -249,7 +251,7 @@ class EchoStateNetwork(NetworkAttributes):
         count = checks.integer(f"For a closed loop of {size:,} variables, k", k, 1, size)
         steps = checks.integer("n_steps", n_steps, 2, rules.MAX_STEPS)
         state = queries.start(model, settings, history, history_exog, input_parameters)
-        future = queries.future_exog(model, exog, state.members, steps, settings.upsample)
+        state, future = queries.closed_loop(model, settings, state, exog, steps)
         rates = linearisation.lyapunov_exponents(
             model, state, count, steps, future, settings.threads
         )
@@ -318,8 +320,19 @@ class EchoStateNetwork(NetworkAttributes):
         model = self._trained()
         if exog is not None or self._settings.upsample > 1:
             return None
-        largest = LARGEST_VALUE[model.weights.dtype]
-        return model.kernel.run_from_rest(series, steps, DIVERGENCE_LIMIT, largest)
+        weights = model.weights
+        largest = LARGEST_VALUE[weights.dtype]
+        rows: Array | None = model.kernel.run_from_rest(series, steps, DIVERGENCE_LIMIT, largest)
+        if rows is None:
+            return None
+        if steps is not None:
+            return rows if len(series) >= model.rows_to_settle else None
+        early = model.rows_to_settle - 1
+        if weights.reads_all:
+            rows[:early] = series[:early]
+        else:
+            rows[:early] = queries.all_columns(weights, series[:early])
+        return rows
 
 
 def _can_pickle(value: object) -> bool:

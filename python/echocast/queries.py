@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from echocast import checks
+from echocast import checks, settling
 from echocast.checks import Array
 from echocast.loops import synchronise
 from echocast.model import Model, Weights
@@ -41,7 +41,7 @@ def start(
         state = StreamState.at(model, model.end, parameters)
         if len(parameters) == members:
             return state
-        return replace(state.select(np.zeros(len(parameters), int)), parameters=parameters)
+        return replace(state.repeated(len(parameters)), parameters=parameters)
     series = _series(model, "history", history)
     parameters = parameters_for(model, given, len(series), may_branch=input_parameters is not None)
     if len(parameters) > len(series):
@@ -50,18 +50,41 @@ def start(
     if covariates:
         require_aligned("history_exog", covariates, series)
         covariates = covariates.every(settings.upsample, keep_last=True)
-    needed = (max(settings.lags) - 1) * settings.upsample + 1
+    needed = _rows_of_data(settings, max(settings.lags))
     if min(series.lengths) < needed:
         raise ValueError(
             f"history has {min(series.lengths)} rows, but a lag of {max(settings.lags)} needs "
-            f"{needed}. Give at least that many, and N_wash={settings.N_wash} more to settle on."
+            f"{needed}. Give at least {rows_to_settle(model, settings)}."
         )
     require_room_for_members(model, len(series))
     series = series.every(settings.upsample, keep_last=True)
     position = synchronise(
         model.kernel, model.weights, series, covariates, settings.threads, parameters
     )
+    if (rows_needed := settling.rows_needed(model, series.lengths)) is not None:
+        position = replace(position, rows_needed=rows_needed)
     return StreamState.at(model, position, parameters)
+
+
+def rows_to_settle(model: Model, settings: Settings) -> int:
+    """The shortest history that gives a forecast."""
+    return _rows_of_data(settings, max(model.rows_to_settle, *settings.lags))
+
+
+def _rows_of_data(settings: Settings, rows_read: int) -> int:
+    return (rows_read - 1) * settings.upsample + 1
+
+
+def require_settled(model: Model, settings: Settings, state: StreamState) -> None:
+    if state.unsettled:
+        member = int(state.unsettled.rows_needed.argmax())
+        more = int(state.unsettled.rows_needed[member]) * settings.upsample
+        which = f"The history of series {member}" if state.shape.batched else "The history"
+        raise ValueError(
+            f"{which} is too short: this network needs {rows_to_settle(model, settings)} rows for "
+            f"its reservoir to settle, and is {more} short of them. Give a longer history, or let "
+            "a stream observe that many more rows first."
+        )
 
 
 def require_room_for_members(model: Model, members: int) -> None:
@@ -102,9 +125,12 @@ def measurements(
     """The rows and covariates of `Stream.observe`, each as (members, steps, columns)."""
     weights, stride = model.weights, settings.upsample
     widths = weights.columns, len(weights.observed)
-    table = _new_rows("rows", by_name(rows, model.names.series, weights.observed), widths, state)
+    named = by_name(rows, model.names.series, weights.observed)
+    table = _new_rows("rows", named, widths, state)
     if widths[1] < widths[0]:
-        table = _all_columns(weights, table)
+        if named is rows or not hasattr(named, "iloc"):  # labels say what each value is
+            _refuse_row_or_column(weights, table, np.shape(named), state)
+        table = all_columns(weights, table)
     checks.finite("rows", state.shape.restore(table), LARGEST_VALUE[weights.dtype], allow_nan=True)
     if (steps := table.shape[1]) % stride:
         raise ValueError(
@@ -125,6 +151,22 @@ def measurements(
     if known.size < np.prod(wanted):
         return table[:, used], np.broadcast_to(known.reshape(wanted[1:]), wanted)[:, used]
     return table[:, used], known.reshape(wanted)[:, used]
+
+
+def _refuse_row_or_column(
+    weights: Weights, table: Array, given: tuple[int, ...], state: StreamState
+) -> None:
+    """If one column is read, D values in a flat array are a row or D rows of that column."""
+    is_flat = len(given) == 1 + state.shape.batched and given[-1] == weights.columns
+    if is_flat and len(weights.observed) == 1:
+        if np.isnan(table[..., ~weights.is_observed]).all():
+            return  # a row with nothing in the other columns
+        as_row = "rows[:, None]" if state.shape.batched else "rows[None]"
+        raise ValueError(
+            f"rows has shape {given}, which with observed_idx={list(weights.observed)} could be "
+            f"one row of all {weights.columns} columns, or {weights.columns} successive values of "
+            f"the observed one. Pass {as_row} for a row, or rows[..., None] for successive values."
+        )
 
 
 def _without_ones(shape: tuple[int, ...]) -> list[int]:
@@ -159,26 +201,39 @@ def _series(model: Model, name: str, value: Any) -> Series:
     first = value[0] if isinstance(value, list | tuple) and value else value
     is_full = np.ndim(first) > (first is value) and np.shape(first)[-1] == weights.columns
     series = read_series(name, value, weights.columns if is_full else read, None)
-    series = series.mapped(partial(_all_columns, weights))
+    series = series.mapped(partial(all_columns, weights))
     for at, rows in enumerate(series.segments):
         label = f"{name}[{at}]" if series.shape.batched else name
         checks.finite(label, rows, LARGEST_VALUE[weights.dtype])
     return replace(series, shape=replace(series.shape, flat=False))
 
 
-def _all_columns(weights: Weights, rows: Array) -> Array:
+def all_columns(weights: Weights, rows: Array) -> Array:
     """The observed columns in their places. The rest, which nothing reads, get their means."""
-    observed = list(weights.observed)
-    full = np.tile(weights.output_scaling[0], (*rows.shape[:-1], 1))
-    full[..., observed] = rows[..., observed] if rows.shape[-1] == weights.columns else rows
+    means = weights.output_scaling[0]
+    if rows.shape[-1] == weights.columns:
+        return np.where(weights.is_observed, rows, means)
+    full = np.tile(means, (*rows.shape[:-1], 1))
+    full[..., list(weights.observed)] = rows
     return full
 
 
-def future_exog(model: Model, exog: Any, members: int, steps: int, stride: int) -> Array | None:
-    """Covariates come at the rate of the data, of which a step spans `stride` rows."""
-    future = covariates_of(model, "exog", exog, members)
+def closed_loop(
+    model: Model, settings: Settings, state: StreamState, exog: Any, steps: int
+) -> tuple[StreamState, Array | None]:
+    """The start and the covariates of a forecast. One member branches into a batch of plans."""
+    require_settled(model, settings, state)
+    future = covariates_of(model, "exog", exog, state.members, may_branch=True)
     if future is None:
-        return None
+        return state, None
+    if future.shape.batched and state.members == 1:
+        require_room_for_members(model, len(future))
+        state = state.repeated(len(future))
+    return state, _future_rows(future, steps, settings.upsample)
+
+
+def _future_rows(future: Series, steps: int, stride: int) -> Array:
+    """Covariates come at the rate of the data, of which a step spans `stride` rows."""
     if min(future.lengths) < steps * stride:
         raise ValueError(
             f"exog has {min(future.lengths)} rows but n_steps is {steps}. Give covariates for "
@@ -247,10 +302,13 @@ def _columns(
     return checks.finite(name, columns, float(np.finfo(dtype).max))
 
 
-def covariates_of(model: Model, name: str, exog: Any, members: int) -> Series | None:
+def covariates_of(
+    model: Model, name: str, exog: Any, members: int, may_branch: bool = False
+) -> Series | None:
     if not _expects_exog(model, name, exog):
         return None
-    return read_exog(name, by_name(exog, model.names.exog), model.weights.exog_columns, members)
+    columns = model.weights.exog_columns
+    return read_exog(name, by_name(exog, model.names.exog), columns, members, may_branch)
 
 
 def _expects_exog(model: Model, name: str, exog: Any) -> bool:

@@ -173,12 +173,14 @@ def read_series(
     return read(name, value, most_axes=3)
 
 
-def read_exog(name: str, value: object, columns: int | None, members: int) -> Series:
-    """Covariates for `members` series; one table serves them all."""
+def read_exog(
+    name: str, value: object, columns: int | None, members: int, may_branch: bool = False
+) -> Series:
+    """Covariates for `members` series; one table serves them all. One series may have many."""
     exog = read_series(name, value, columns)
     if not exog.shape.batched:
         return exog.repeated(members) if members > 1 else exog
-    if len(exog) != members:
+    if len(exog) != members and not (may_branch and members == 1):
         raise ValueError(
             f"{name} holds {len(exog)} series but there are {members}. "
             "Give one table for each series, or one (time, column) table for all, as from "

@@ -133,12 +133,17 @@ class Settings:
     )
     readout_input: Flag = True
 
+    # No keyword: the network was saved with a validation_metric, which a file cannot hold.
+    metric_was_lost: bool = False
+
     def changed(self, **keywords: Any) -> Self:
         """A copy with the keywords checked and applied."""
         checks.known_keywords("EchoStateNetwork", keywords, KEYWORDS)
         if "topology" in keywords:
             specs = keywords.get("recurrent_initializer"), keywords.pop("topology")
             keywords["recurrent_initializer"] = recurrent_from(*specs)
+        if "validation_metric" in keywords:
+            keywords["metric_was_lost"] = False
         return replace(self, **rules.checked(Settings, keywords))
 
     def observed(self, columns: int) -> tuple[int, ...]:
@@ -162,4 +167,4 @@ class Settings:
         return self.n_threads or extension.usable_cores()
 
 
-KEYWORDS = (*(field.name for field in fields(Settings)), "topology")
+KEYWORDS = (*(f.name for f in fields(Settings) if f.name != "metric_was_lost"), "topology")

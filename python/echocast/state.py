@@ -1,7 +1,7 @@
 """All that a closed loop needs to go on from where it stands."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,22 @@ from echocast.series import Shape
 
 _BY_MEMBER = ("reservoir", "window", "parameters", "diverged_at", "strayed_at", "noise_keys")
 ARRAYS = (*_BY_MEMBER, "counts")
+
+
+class Unsettled(NamedTuple):
+    """What a stream keeps while some member has seen too few rows to forecast."""
+
+    rows_needed: Array  # (members,)
+    latest: Array  # (members, columns) in the data's units, which stand in for predictions
+
+    def select(self, members: Array) -> "Unsettled | None":
+        return unsettled_if_any(self.rows_needed[members], self.latest[members])
+
+
+def unsettled_if_any(rows_needed: Array | None, latest: Array) -> Unsettled | None:
+    if rows_needed is None or not rows_needed.any():
+        return None
+    return Unsettled(rows_needed.copy(), latest.copy())
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +45,7 @@ class StreamState:
     shape: Shape
     fingerprint: int  # of the model
     noise: float = 0.0
+    unsettled: Unsettled | None = None
 
     @classmethod
     def at(cls, model: Model, position: Position, parameters: Array) -> Self:
@@ -37,7 +54,8 @@ class StreamState:
         window, counts = model.weights.standardised(position.rows), np.zeros(2, np.int64)
         diverged_at, strayed_at, keys = unmarked
         arrays = position.states.copy(), window, parameters, diverged_at, strayed_at, keys, counts
-        return cls(*arrays, position.shape, model.fingerprint)
+        unsettled = unsettled_if_any(position.rows_needed, position.rows[:, -1])
+        return cls(*arrays, position.shape, model.fingerprint, unsettled=unsettled)
 
     @property
     def members(self) -> int:
@@ -58,7 +76,12 @@ class StreamState:
     def select(self, members: Array, batched: bool = True) -> Self:
         arrays = {name: getattr(self, name)[members] for name in _BY_MEMBER}
         shape = replace(self.shape, batched=batched)
-        return replace(self, **arrays, counts=self.counts.copy(), shape=shape)
+        unsettled = self.unsettled.select(members) if self.unsettled else None
+        return replace(self, **arrays, counts=self.counts.copy(), shape=shape, unsettled=unsettled)
+
+    def repeated(self, count: int) -> Self:
+        """A batch with that many of each member, side by side."""
+        return self.select(np.arange(self.members).repeat(count))
 
     def record(self, steps: int, since_kept: int, marks: Array) -> None:
         """Note the outcome of a run that has moved `reservoir` and `window` on."""
@@ -95,18 +118,12 @@ def checked_state(model: Model, state: Any) -> StreamState:
         **dict.fromkeys(["diverged_at", "strayed_at", "noise_keys"], ((members,), "int64")),
         "counts": ((2,), "int64"),
     }
-    arrays: dict[str, Any] = {}
-    for name, (shape, dtype) in layout.items():
-        values = checks.real_array(f"state.{name}", getattr(state, name))
-        if values.shape != shape:
-            raise ValueError(
-                f"state.{name} has shape {values.shape}, but this model needs {shape}. "
-                "Use a state from a stream of the same model."
-            )
-        limit = 2.0**62 if dtype == "int64" else float(np.finfo(dtype).max)
-        checks.finite(f"state.{name}", values, limit)
-        arrays[name] = np.array(getattr(state, name), dtype, order="C")
-    if state.fingerprint != model.fingerprint:
+    arrays: dict[str, Any] = {
+        name: _checked_array(name, getattr(state, name), shape, dtype)
+        for name, (shape, dtype) in layout.items()
+    }
+    # States pickled by release 0.2.0 have only the lower 32 bits.
+    if state.fingerprint not in (model.fingerprint, model.fingerprint % 2**32):
         raise ValueError(
             "state comes from another model, or from an earlier training of this one. "
             "Start a new stream with esn.stream(history=...)."
@@ -114,4 +131,42 @@ def checked_state(model: Model, state: Any) -> StreamState:
     is_timely = arrays["counts"].min() >= 0 and arrays["diverged_at"].max() <= arrays["counts"][0]
     if not is_timely or (state.shape.flat and weights.columns > 1):
         raise ValueError(f"state is not consistent: counts {state.counts}, {state.shape}.")
-    return replace(state, **arrays, noise=rules.non_negative("state.noise", state.noise))
+    return replace(
+        state,
+        **arrays,
+        fingerprint=model.fingerprint,
+        noise=rules.non_negative("state.noise", state.noise),
+        unsettled=_checked_unsettled(state.unsettled, members, weights.columns),
+    )
+
+
+def _checked_unsettled(unsettled: Any, members: int, columns: int) -> Unsettled | None:
+    if unsettled is None:
+        return None
+    if not isinstance(unsettled, Unsettled):
+        raise TypeError(
+            f"state.unsettled must be as the stream gave it, got {checks.show(unsettled)}."
+        )
+    return unsettled_if_any(
+        checked_rows_needed("state.unsettled.rows_needed", unsettled.rows_needed, members),
+        _checked_array("unsettled.latest", unsettled.latest, (members, columns), "float64"),
+    )
+
+
+def checked_rows_needed(name: str, value: Any, members: int) -> Array:
+    counts = checks.finite(name, checks.shaped(name, value, (members,)), 2.0**62)
+    if counts.min() < 0:
+        raise ValueError(f"{name} must not be negative, got {counts.min():g}.")
+    return counts.astype(np.int64)
+
+
+def _checked_array(name: str, value: Any, shape: tuple[int, ...], dtype: str) -> Array:
+    values = checks.real_array(f"state.{name}", value)
+    if values.shape != shape:
+        raise ValueError(
+            f"state.{name} has shape {values.shape}, but this model needs {shape}. "
+            "Use a state from a stream of the same model."
+        )
+    limit = 2.0**62 if dtype == "int64" else float(np.finfo(dtype).max)
+    checks.finite(f"state.{name}", values, limit)
+    return np.array(value, dtype, order="C")

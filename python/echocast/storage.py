@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from echocast import archive, checks, rules, saved_specs
+from echocast import archive, checks, rules, saved_specs, settling
 from echocast.archive import put_matrix, take, take_matrix
 from echocast.checks import Array
 from echocast.model import (
@@ -22,8 +22,9 @@ from echocast.model import (
 )
 from echocast.series import Names, Shape
 from echocast.settings import Settings
+from echocast.state import checked_rows_needed
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Header = dict[str, Any]
 Described = tuple[Header, dict[str, Array]]
@@ -63,6 +64,7 @@ def describe_network(settings: Settings, model: Model | None) -> Described:
     plain = {field.name: getattr(settings, field.name) for field in fields(settings)}
     plain["calibration"] = settings.calibration and settings.calibration.spec()
     plain["validation_metric"] = None  # it is code
+    plain["metric_was_lost"] = settings.metric_was_lost or settings.validation_metric is not None
     header: dict[str, Any] = {"kind": "EchoStateNetwork", "settings": plain}
     arrays = saved_specs.describe(plain, settings, model)
     if model:
@@ -79,6 +81,7 @@ def describe_network(settings: Settings, model: Model | None) -> Described:
             "extent": weights.extent,
         }
         header["takes_rho"] = weights.takes_rho
+        header["rows_to_settle"] = model.rows_to_settle
         header["names"] = model.names._asdict()
         header["search"] = model.search and asdict(model.search)
         if model.gains is not None:
@@ -86,16 +89,20 @@ def describe_network(settings: Settings, model: Model | None) -> Described:
         if end:
             header["end_shape"] = asdict(end.shape)
             arrays |= {"end_states": end.states, "end_rows": end.rows}
+            if end.rows_needed is not None:
+                arrays["end_rows_needed"] = end.rows_needed
     return header, arrays
 
 
 def read_network(header: Header, arrays: Mapping[str, Array]) -> tuple[Settings, Model | None]:
     plain = dict(header["settings"])
     recurrent, feedback = plain.pop("recurrent_initializer"), plain.pop("feedback_initializer")
+    metric_was_lost = checks.flag("metric_was_lost", plain.pop("metric_was_lost", False))
     settings = Settings().changed(**plain)
     model = _read_model(arrays, header, settings) if "hyperparameters" in header else None
     return replace(
         settings,
+        metric_was_lost=metric_was_lost,
         recurrent_initializer=saved_specs.read_recurrent(recurrent, arrays, settings, model),
         feedback_initializer=saved_specs.read_feedback(feedback, arrays, settings, model),
     ), model
@@ -139,7 +146,10 @@ def _read_model(arrays: Mapping[str, Array], header: Any, settings: Settings) ->
         shape = Shape(**rules.checked(Shape, dict(header["end_shape"])))
         if (len(states) > 1 and not shape.batched) or (columns > 1 and shape.flat):
             raise ValueError(f"end_shape {shape} does not match end_rows {rows.shape}")
-        end = Position(states.astype(settings.dtype), rows, shape)
+        needed = None
+        if "end_rows_needed" in arrays:
+            needed = checked_rows_needed("end_rows_needed", arrays["end_rows_needed"], len(states))
+        end = Position(states.astype(settings.dtype), rows, shape, needed)
     hyper = Hyperparameters(**rules.checked(Hyperparameters, dict(header["hyperparameters"])))
     report = header["report"] and Report(**rules.checked(Report, dict(header["report"])))
     gains = take(arrays, "gains", 3, n) if settings.calibration else None
@@ -147,8 +157,10 @@ def _read_model(arrays: Mapping[str, Array], header: Any, settings: Settings) ->
     model = Model(
         weights, hyper, Wout, end, report or None, gains, names, _read_search(header["search"])
     )
-    model.kernel  # noqa: B018 (weights that cannot run are refused now, not at the first forecast)
-    return model
+    # Either way compiles the kernel, so weights that cannot run are refused now.
+    if "rows_to_settle" not in header:  # before format 3
+        return settling.measured(model, settings.N_wash, settings.threads)
+    return model.with_notes(rows_to_settle=rules.count("rows_to_settle", header["rows_to_settle"]))
 
 
 def _read_search(saved: Any) -> SearchRecord | None:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -43,18 +44,19 @@ class Stream:
     Threads take turns to move a stream; those that only look at it do not wait.
     """
 
-    __slots__ = ("_current", "_model", "_settings", "_turn")
+    __slots__ = ("__weakref__", "_current", "_model", "_settings", "_turn")
 
     def __init__(self, settings: Settings, model: Model, state: StreamState) -> None:
         self._settings, self._model, self._turn = settings, model, threading.Lock()
         self._move_to(state)
+        _LIVE_STREAMS.add(self)
 
     def observe(self, rows: ArrayLike, exog: ArrayLike | None = None) -> Self:
         """Take in the next measurements, and return the stream.
 
         Args:
             rows: One row (D,) or several (T, D); for a batch, (B, D) or (B, T, D). NaN is a
-                missing value, for which the model's own prediction stands in.
+                missing value, for which the prediction that `track` gives stands in.
             exog: The covariates of those rows.
         """
         with self._turn:
@@ -64,17 +66,23 @@ class Stream:
         return self
 
     def track(self, rows: ArrayLike, exog: ArrayLike | None = None) -> Array:
-        """`observe`, but it returns what the model predicted for each row just before seeing it."""
+        """`observe`, but it returns what the model predicted for each row just before seeing it.
+
+        Until the stream has seen the network's `rows_to_settle` rows, that is the row before.
+        """
         with self._turn:
             return self._current.state.shape.restore(self._take_in(rows, exog, keep=True))
 
     def forecast(self, n_steps: int, exog: ArrayLike | None = None) -> Array:
-        """The rows that `advance` would give. The stream stays where it is."""
+        """The rows that `advance` would give. The stream stays where it is.
+
+        On one member, a batch of plans (B, n_steps, E) as `exog` gives a forecast for each.
+        """
         shortcut = self._current.shortcut
         if shortcut and exog is None and (rows := shortcut.look_ahead(n_steps, False)) is not None:
             return rows
         state, steps = self.state, checks.integer("n_steps", n_steps, 0, rules.MAX_STEPS)
-        future = self._future(exog, state, steps)
+        state, future = queries.closed_loop(self._model, self._settings, state, exog, steps)
         return loops.forecast(self._model, state, steps, future, self._settings.threads)
 
     def advance(
@@ -132,6 +140,7 @@ class Stream:
                     while left := rules.MAX_STEPS if total is None else total - done:
                         with self._turn:
                             state = self._current.state
+                            queries.require_settled(self._model, self._settings, state)
                             steps = min(rows * run.every - int(state.counts[1]) % run.every, left)
                             ahead = None if future is None else future[:, done:]
                             chunk = run.advance(
@@ -163,31 +172,34 @@ class Stream:
         perturbation = checks.number("perturbation", perturbation, 0, 1e3)
         noise, seed = checks.number("noise", noise, 0, 1e3), rules.seed("seed", seed)
         queries.require_room_for_members(self._model, count * state.members)
-        state = state.select(np.arange(state.members).repeat(count))
+        state = state.repeated(count)
         latest, rng = state.window[:, -1], Purpose.ENSEMBLE.generator(seed)
         latest += perturbation * weights.disturbable * rng.standard_normal(latest.shape)
         keys = rng.integers(2**62, size=state.members)
         return self._at(replace(state, noise=noise, noise_keys=keys))
 
     def health(self, n_steps: int | None = None, exog: Any = None) -> health.Health:
-        """Whether the run has been sound in every step so far, and has not come to rest.
+        """Whether the run has been sound in every step so far, and stays so in a look ahead.
 
-        To tell the latter it looks `n_steps` ahead: by default 1,000, or as far as `exog` goes.
+        It looks `n_steps` ahead: by default 1,000, or as far as `exog` goes. If it cannot, for
+        lack of covariates or of rows to settle on, the result is "not checked", which is false.
         """
-        state, settings = self.state, self._settings
-        if n_steps is None and self._model.weights.exog_columns:
-            known = (
-                None
-                if exog is None
-                else queries.covariates_of(self._model, "exog", exog, state.members)
-            )
-            steps = min(known.lengths) // settings.upsample if known else 0
+        model, settings, state = self._model, self._settings, self.state
+        if n_steps is not None:
+            steps = checks.integer("n_steps", n_steps, health.FEWEST_STEPS, rules.MAX_STEPS)
+        elif exog is None and model.weights.exog_columns:
+            return health.not_checked(state, "pass exog=, the covariates of the rows to come")
+        elif known := queries.covariates_of(model, "exog", exog, state.members, may_branch=True):
+            steps = min(known.lengths) // settings.upsample
         else:
-            steps = checks.integer(
-                "n_steps", 1000 if n_steps is None else n_steps, 4, rules.MAX_STEPS
-            )
-        future = self._future(exog, state, steps) if steps else None
-        return health.check(self._model, state, steps, future, settings.threads)
+            steps = 1000
+        if state.unsettled:
+            more = state.unsettled.rows_needed.max() * settings.upsample
+            return health.not_checked(state, f"observe {more} more rows to settle the reservoir")
+        state, future = queries.closed_loop(model, settings, state, exog, steps)
+        if steps < health.FEWEST_STEPS:
+            return health.not_checked(state, f"give exog for {health.FEWEST_STEPS} steps or more")
+        return health.check(model, state, steps, future, settings.threads)
 
     def copy(self) -> "Stream":
         """An independent stream at the same point."""
@@ -282,7 +294,15 @@ class Stream:
         return Stream(self._settings, self._model, state)
 
     def _future(self, exog: Any, state: StreamState, steps: int) -> Array | None:
-        return queries.future_exog(self._model, exog, state.members, steps, self._settings.upsample)
+        """The covariates of a run that moves the stream, and so cannot branch."""
+        branched, future = queries.closed_loop(self._model, self._settings, state, exog, steps)
+        if (plans := branched.members) > state.members:
+            raise ValueError(
+                f"exog holds {plans} plans, but a stream of one member can follow only one. "
+                "Compare them with forecast(), or follow them all on "
+                f"stream.ensemble({plans}, perturbation=0)."
+            )
+        return future
 
     def _long_run(self, every: int) -> long_runs.LongRun:
         every = checks.integer("every", every, 1, rules.MAX_STEPS)
@@ -292,7 +312,7 @@ class Stream:
         """In one assignment, so that neither Ctrl-C nor another thread finds it half moved."""
         weights, shortcut = self._model.weights, None
         is_plain = not (state.noise or weights.exog_columns or self._settings.upsample > 1)
-        if is_plain and not state.diverged:
+        if is_plain and not (state.diverged or state.unsettled):
             shortcut = getattr(extension.kernels, weights.dtype).StreamShortcut(
                 self._model.kernel,
                 *(state.reservoir, state.window, state.counts, state.parameters[:, None]),
@@ -300,3 +320,16 @@ class Stream:
                 *(DIVERGENCE_LIMIT, LARGEST_VALUE[weights.dtype]),
             )
         self._current = _Current(state, shortcut)
+
+
+_LIVE_STREAMS: weakref.WeakSet[Stream] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A forked child lacks the threads that held them. A stream's state is whole at any time."""
+    for stream in _LIVE_STREAMS:
+        stream._turn = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)

@@ -7,7 +7,7 @@ import numpy as np
 
 from echocast import checks
 from echocast.model import Model, SearchRecord
-from echocast.settings import Settings
+from echocast.settings import KEYWORDS, Settings
 
 
 def of_network(settings: Settings, model: Model | None) -> str:
@@ -15,7 +15,7 @@ def of_network(settings: Settings, model: Model | None) -> str:
     shown = [f"N_units={settings.N_units}"]
     for field in fields(settings)[1:]:
         value = getattr(settings, field.name)
-        if repr(value) != repr(field.default):
+        if field.name in KEYWORDS and repr(value) != repr(field.default):
             text = repr(value) if field.name.endswith("initializer") else checks.show(value)
             shown.append(f"{field.name}={text}")
     status = f"trained on {model.weights.columns} column(s)" if model else "untrained"
@@ -39,6 +39,8 @@ def of_training(settings: Settings, model: Model | None) -> str:
     }
     chosen = ", ".join(f"{name}={value:.4g}" for name, value in values.items() if value is not None)
     line = f"{settings.N_units} units, {origin} | {chosen}"
+    if model.rows_to_settle > settings.N_wash + max(settings.lags):
+        line += f" | settles in {model.rows_to_settle} steps, more than N_wash"
     if search := model.search:
         line += f" | best of {len(search.evaluations)} evaluation(s)"
         if len(search.seed_scores) > 1:

@@ -1,7 +1,10 @@
 """Fits a readout with given hyperparameters."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from echocast import settling
 from echocast.checks import Array
 from echocast.compiled import stored_for_speed
 from echocast.dataset import Dataset
@@ -67,14 +70,22 @@ def fit(
         features.gains,
         settings.threads,
     )
-    Wout = weights.in_data_units(ridge.solve(hyper.tikh).weights)
+    Wout, solver = weights.in_data_units(ridge.solve(hyper.tikh).weights), ridge.solver
+    del ridge  # the largest thing held
 
     # Forecasts go on from the last row of the clean data.
     if hyper.noise or data.fit_ends != data.series.lengths:
         end = synchronise(kernel, weights, data.series, data.exog, threads)
     else:
         end = Position(states, last_rows(data.series, max(weights.lags)), data.series.shape)
-    report = Report(data.fitted_rows, len(data.series), ridge.solver)
+    report = Report(data.fitted_rows, len(data.series), solver)
     model = Model(weights, hyper, Wout, end, report, gains, data.names)
     model.adopt(weights.add_readout(kernel, Wout))
+    model = settling.measured(model, settings.N_wash, threads, data)
+
+    # The readout knows the states of the fitted segments, but not of those that were left out.
+    left_out = np.array(data.fit_ends) <= data.first_target
+    needed = settling.rows_needed(model, data.series.lengths)
+    if needed is not None and needed[left_out].any():
+        return model.with_notes(end=replace(end, rows_needed=np.where(left_out, needed, 0)))
     return model
