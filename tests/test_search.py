@@ -76,6 +76,57 @@ def test_the_search_says_what_it_could_not_do(lorenz):
         small(t_val=450).train(waves(), validation_strategy="single_shot")
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"rho_range": (0.1, 0.2)},
+        {"sigma_in_range": (-1, 0)},
+        {"tikh_range": [1.0]},
+        {"leak_rate_range": (0.1, 0.2)},
+        {"bias_in_range": (1, 2)},
+        {"noise_range": (0.1, 0.2)},
+        {"N_func_evals": 9},
+        {"N_grid": 2},
+        {"N_folds": 2},
+        {"t_val": 20},
+        {"validation_metric": np.subtract},
+    ],
+    ids=lambda setting: next(iter(setting)),
+)
+def test_a_setting_of_the_search_is_reported_when_there_is_none(setting):
+    with pytest.warns(UserWarning, match=f"^{next(iter(setting))} is ignored") as warned:
+        network(**setting).train(waves())
+    assert [warning.filename for warning in warned] == [__file__]
+
+
+def test_other_requests_without_effect_are_reported():
+    with pytest.warns(UserWarning, match="validation_strategy is ignored"):
+        network().train(waves(), validation_strategy="k_fold")
+    with ThreadPoolExecutor(1) as pool, pytest.warns(UserWarning, match="executor is ignored"):
+        network().train(waves(), executor=pool)
+    with pytest.warns(UserWarning, match="N_grid is ignored"):
+        network(tikh=None, N_grid=3).train(waves())
+    with pytest.warns(UserWarning, match="tikh=0.0001 is ignored"):
+        network(hyperparameters_to_optimize=["tikh"]).train(waves())
+    assert network(N_folds=2).train(waves(), validation_strategy="k_fold", n_seeds=2).seed_scores
+
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_a_metric_that_a_file_lost_is_reported(trained, tmp_path):
+    def metric(forecast, truth):
+        return np.abs(forecast - truth).mean()
+
+    esn, path = small(validation_metric=metric), tmp_path / "model.npz"
+    (esn.train(waves()) if trained else esn).save(path)
+    load(path).save(path)
+    with pytest.warns(UserWarning, match="validation_metric was code"):
+        assert load(path).train(waves()).validation_metric is None
+    again = load(path).copy(validation_metric=metric).train(waves())
+    assert_array_equal(again.Wout, esn.train(waves()).Wout)
+    accepted = load(path).copy(validation_metric=None).train(waves())
+    assert_array_equal(accepted.Wout, small().train(waves()).Wout)
+
+
 def test_noise_joins_the_search_where_models_blow_up():
     series = kuramoto_sivashinsky(4000, sites=22)
     esn = EchoStateNetwork(N_units=120, t_val=100).train(series)
@@ -95,7 +146,8 @@ def test_the_result_is_the_fit_at_the_best_point(lorenz, tmp_path):
     assert (np.max(results["x_iters"], axis=0) <= [1, 0, 0.3, 10]).all()
     assert results["fun"] == results["func_vals"].min() == esn.seed_scores[0]
     assert_allclose(results["x"], [esn.leak_rate, np.log10(esn.sigma_in), esn.noise, esn.bias_in])
-    direct = small(rho=0.3, **{name: getattr(esn, name) for name in names}).train(lorenz[:2000])
+    chosen = {name: getattr(esn, name) for name in names}
+    direct = small(rho=0.3, N_func_evals=None, **chosen).train(lorenz[:2000])
     assert_array_equal(direct.forecast(9), esn.forecast(9))
     assert direct.bo_results is None
     esn.save(tmp_path / "model.npz")
@@ -108,7 +160,8 @@ def test_only_what_is_unset_is_searched():
     assert small(topology="orthogonal").train(waves()).bo_results["hp_names"] == ["sigma_in"]
     only_tikh = small(rho=0.2, sigma_in=0.3, tikh_range=[1e-7, 5.0]).train(waves())
     assert (len(only_tikh.bo_results["func_vals"]), only_tikh.tikh) == (1, 1e-7)
-    assert small(hyperparameters_to_optimize=[]).train(waves()).bo_results is None
+    unsearched = small(hyperparameters_to_optimize=[], N_func_evals=None)
+    assert unsearched.train(waves()).bo_results is None
 
 
 def test_searching_again_starts_afresh(lorenz):
@@ -296,7 +349,10 @@ def test_output_is_a_table_on_request_and_a_bar_on_a_terminal(capsys, monkeypatc
 
 @pytest.mark.parametrize(
     ("keywords", "panels"),
-    [({"t_test": 100}, 4 + 2), ({"hyperparameters_to_optimize": [], "tikh": 1e-10}, 2)],
+    [
+        ({"t_test": 100}, 4 + 2),
+        ({"hyperparameters_to_optimize": [], "tikh": 1e-10, "N_func_evals": None}, 2),
+    ],
 )
 def test_plot_training(keywords, panels):
     pytest.importorskip("matplotlib").use("agg")

@@ -11,6 +11,7 @@ from echocast.model import Model, SearchRecord
 from echocast.progress import progress_bar
 from echocast.seeds import Purpose
 from echocast.settings import Settings
+from echocast.tuning.ignored import warn_of_ignored
 from echocast.tuning.optimiser import Optimiser, Trial, plan_search
 from echocast.tuning.space import search_space
 from echocast.tuning.splits import Strategy
@@ -26,6 +27,7 @@ def train(
 ) -> Model:
     """The model with the settings' hyperparameters, or the best that a search finds."""
     space = search_space(settings, data.inputs)
+    warn_of_ignored(settings, strategy, n_seeds, executor)
     first_seed = Purpose.SEARCH.seed(None) if settings.seed is None else settings.seed
     if not space.is_searched and n_seeds == 1:
         weights = training.draw_weights(settings, data, first_seed)
@@ -61,11 +63,9 @@ def train(
             RuntimeWarning,
         )
     seed_scores = {optimiser.seed: optimiser.best.outcome.score for optimiser in optimisers}
-    searched = replace(
-        model, search=SearchRecord(space.names, winner.evaluations(), winner.seed, seed_scores)
+    return model.with_notes(
+        search=SearchRecord(space.names, winner.evaluations(), winner.seed, seed_scores)
     )
-    searched.adopt(model.kernel)
-    return searched
 
 
 def _fit_best(

@@ -8,7 +8,7 @@ import numpy as np
 from echocast import checks
 from echocast.checks import Array
 from echocast.model import Hyperparameters, Weights
-from echocast.settings import SEARCHABLE, Settings
+from echocast.settings import Settings
 
 # The hyperparameters whose defaults depend on nothing.
 PLAIN_DEFAULTS = {"leak_rate": 1.0, "noise": 0.0}
@@ -84,12 +84,6 @@ def search_space(settings: Settings, inputs: int) -> Space:
     values.setdefault("bias_in", 1 / values["sigma_in"])
 
     names, centre = searched_names(settings), np.log10(usual_sigma)
-    for name in SEARCHABLE if names else ():
-        key = f"{name}_range"
-        if name not in names and getattr(settings, key) != getattr(Settings, key):
-            checks.warn(
-                f"{key} is ignored, as {name} is not in hyperparameters_to_optimize. Add it."
-            )
     axes = {
         "rho": Axis("rho", *settings.rho_range, power=2),
         "sigma_in": Axis("sigma_in", *settings.sigma_in_range or (centre - 1.5, centre + 0.7)),
