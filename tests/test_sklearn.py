@@ -43,6 +43,27 @@ def test_predictions_are_aligned_and_go_on_from_the_fit(rng):
     assert_array_equal(model.predict(X[400:410]), model.predict(X[400:])[:10])
 
 
+@pytest.mark.parametrize("keywords", [{}, {"tikh": 1e-12}, {"leak_rate": 0.2}, {"N_units": 300}])
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_the_first_rows_from_another_time_are_sane(lorenz, noise, keywords, rng):
+    data = lorenz + noise * lorenz.std(axis=0) * rng.normal(size=lorenz.shape)
+    X, y = data[:, :1], data[:, 2]
+    model = ESNRegressor(**keywords).fit(X[:3000], y[:3000])
+    followed = model.predict(X[3000:])
+    assert np.abs(followed[:20] - y[3000:3020]).max() < y.std()
+    for start in range(4000, 9000, 500):
+        predictions = model.predict(X[start : start + 400])
+        assert np.abs(predictions - y[start : start + 400]).max() < 4 * y.std()
+        assert_allclose(predictions[-20:], followed[start - 2620 : start - 2600], atol=0.1)
+
+
+def test_a_rho_without_effect_is_reported(narma):
+    with pytest.warns(UserWarning, match="rho=0.5 is ignored"):
+        ESNRegressor(rho=0.5, recurrent_initializer=("signed_permutation", {"gain": 0.3})).fit(
+            *narma
+        )
+
+
 def test_in_a_pipeline_under_a_grid_search(narma):
     pipeline = make_pipeline(MinMaxScaler(), ESNRegressor(50))
     search = GridSearchCV(pipeline, {"esnregressor__rho": [0.0, 0.9]}, cv=TimeSeriesSplit(3))

@@ -10,6 +10,7 @@ from echocast import checks, extras, loops, training
 from echocast.checks import Array
 from echocast.dataset import Dataset, measure
 from echocast.model import Model
+from echocast.restart import Restart
 from echocast.series import Names, read_series
 from echocast.settings import Settings
 from echocast.tuning.space import search_space
@@ -26,7 +27,8 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
     """Predicts y[t] from X[t] and, through the reservoir, from all the rows before it.
 
     Rows must be in order of time, so validate with `TimeSeriesSplit`. `predict` goes on from the
-    last row of the fit, and changes nothing.
+    last row of the fit, and changes nothing. If its rows plainly come from another time, it
+    starts afresh, and a linear fit stands in until the reservoir has settled.
 
     The parameters are those of `EchoStateNetwork`, and none is searched but `tikh`: if unset, it
     is the power of 10 with the highest marginal likelihood. If unset, `rho` is 0.9 and
@@ -35,6 +37,8 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
     Attributes:
         tikh_: The penalty that was used.
     """
+
+    _restart: Restart | None = None  # one pickled by release 0.2.0 has none
 
     def __init__(
         self,
@@ -62,6 +66,8 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         inputs, targets = validate_data(self, X, y, multi_output=True, y_numeric=True, dtype=float)
         settings = Settings().changed(**self.get_params(deep=False), hyperparameters_to_optimize=[])
         settings = replace(settings, lags=())  # nothing is fed back
+        if settings.rho is not None:
+            settings.recurrent_initializer.warn_if_ignoring(f"rho={settings.rho}")
         data = _dataset(inputs, targets, min(settings.N_wash, len(inputs) // 4))
         weights = training.draw_weights(settings, data, settings.seed)
         # A task of inputs needs a longer and more linear memory than a closed loop does.
@@ -76,18 +82,19 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         self.tikh_ = min(solutions, key=lambda tikh: solutions[tikh].misfit)
         self._model = Model(weights, hyper, weights.in_data_units(solutions[self.tikh_].weights))
         self._state, self._shape, self._settings = features.states, data.series.shape, settings
+        outputs = data.series.segments[0][1:]
+        self._restart = Restart.learn(self._model, inputs, outputs, settings.threads)
         return self
 
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "tikh_")
-        inputs = checks.real_array("X", validate_data(self, X, reset=False, dtype=float))[None]
-        rows = np.empty((1, inputs.shape[1], self._model.weights.columns))
-        state, threads = np.array(self._state), self._settings.threads
-        marks = self._model.kernel.run(
-            state, inputs.shape[1], exog=inputs, predictions=rows, threads=threads
-        )
-        loops.raise_if_marked(marks, [0])
-        return self._shape.restore(rows)
+        inputs = checks.real_array("X", validate_data(self, X, reset=False, dtype=float))
+        model, restart, threads = self._model, self._restart, self._settings.threads
+        if restart and restart.is_needed(model, inputs):
+            rows = restart.predict(model, self._state, inputs, threads)
+        else:
+            rows = loops.from_inputs(model, self._state, inputs, threads)
+        return self._shape.restore(rows[None])
 
 
 def _dataset(inputs: Array, targets: Array, washout: int) -> Dataset:
