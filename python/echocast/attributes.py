@@ -71,8 +71,9 @@ class NetworkAttributes:
     def input_parameters(self, value: ArrayLike | None) -> None:
         if self._model:
             value = queries.parameters_for(self._model, value, 1, may_branch=True).T
-        given = value if value is not None and np.size(value) else None
-        self._settings = self._settings.changed(input_parameters=given)
+        if value is not None and not checks.real_array("input_parameters", value).size:
+            value = None
+        self._settings = self._settings.changed(input_parameters=value)
 
     @property
     def W(self) -> Any:

@@ -48,7 +48,9 @@ class Calibration:
             method, options, _options_of(checks.choice(name, method, _OWN_OPTIONS))
         )
         plan = cls(method, **rules.checked(cls, options))
-        checks.number("max_gain", plan.max_gain, low=plan.min_gain)
+        checks.number(
+            f"With min_gain={plan.min_gain:g}, max_gain", plan.max_gain, low=plan.min_gain
+        )
         if math.hypot(plan.target_std, plan.target_mean) >= 1:
             raise ValueError(
                 "target_std² must be below 1 - target_mean², the most that tanh can reach, "

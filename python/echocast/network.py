@@ -176,7 +176,10 @@ class EchoStateNetwork(NetworkAttributes):
         if state is None:
             return Stream(settings, model, queries.start(model, settings, *start))
         if any(argument is not None for argument in start):
-            raise ValueError("state already says where the stream stands. Give it on its own.")
+            raise ValueError(
+                "state already says where the stream stands. "
+                "Give it on its own, without history, history_exog or input_parameters."
+            )
         return Stream(settings, model, checked_state(model, state))
 
     def predict(

@@ -199,7 +199,8 @@ def _series(model: Model, name: str, value: Any) -> Series:
     if read == weights.columns:
         return read_series(name, value, weights.columns, weights.dtype)
     first = value[0] if isinstance(value, list | tuple) and value else value
-    is_full = np.ndim(first) > (first is value) and np.shape(first)[-1] == weights.columns
+    shape = checks.any_array(name, first).shape
+    is_full = len(shape) > (1 if first is value else 0) and shape[-1] == weights.columns
     series = read_series(name, value, weights.columns if is_full else read, None)
     series = series.mapped(partial(all_columns, weights))
     for at, rows in enumerate(series.segments):

@@ -66,12 +66,8 @@ def parameter_table(name: str, value: Any) -> tuple[tuple[float, ...], ...]:
     return tuple(map(tuple, checks.finite(name, table, 1e100).tolist()))
 
 
-def _function(name: str, value: Any) -> Any:
-    if not callable(value):
-        raise TypeError(
-            f"{name} must be a function of (forecast, truth), got {checks.show(value)}."
-        )
-    return value
+def _metric(name: str, value: Any) -> Callable[..., float]:
+    return checks.function(name, value, "forecast", "truth")
 
 
 _Range = tuple[float, float]
@@ -112,7 +108,7 @@ class Settings:
     N_func_evals: Annotated[int | None, optional(partial(rules.count, high=MAX_EVALUATIONS))] = None
     N_grid: Annotated[int | None, optional(partial(rules.count, high=MAX_EVALUATIONS))] = None
     N_folds: Annotated[int | None, optional(partial(rules.count, high=1000))] = None
-    validation_metric: Annotated[Callable[..., float] | None, optional(_function)] = None
+    validation_metric: Annotated[Callable[..., float] | None, optional(_metric)] = None
 
     t_train: Annotated[_Unset, optional(rules.positive)] = None
     t_val: Annotated[_Unset, optional(rules.non_negative)] = None

@@ -75,7 +75,8 @@ def _errors_until_forgotten(
             errors[errors <= np.minimum(2 * left, 1)] = 0
             break
         span *= 2
-    return (errors / usual_step).max(axis=1)
+    with np.errstate(over="ignore"):  # an assigned Wout can be of any size
+        return (errors / usual_step).max(axis=1)
 
 
 def _errors_of_start(

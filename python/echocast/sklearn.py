@@ -63,7 +63,7 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         self.feedback_initializer = feedback_initializer
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        inputs, targets = validate_data(self, X, y, multi_output=True, y_numeric=True, dtype=float)
+        inputs, targets = self._validated({"X": X, "y": y}, multi_output=True, y_numeric=True)
         settings = Settings().changed(**self.get_params(deep=False), hyperparameters_to_optimize=[])
         settings = replace(settings, lags=())  # nothing is fed back
         if settings.rho is not None:
@@ -88,13 +88,27 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
 
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "tikh_")
-        inputs = checks.real_array("X", validate_data(self, X, reset=False, dtype=float))
+        inputs = checks.real_array("X", self._validated({"X": X}, reset=False))
         model, restart, threads = self._model, self._restart, self._settings.threads
         if restart and restart.is_needed(model, inputs):
             rows = restart.predict(model, self._state, inputs, threads)
         else:
             rows = loops.from_inputs(model, self._state, inputs, threads)
         return self._shape.restore(rows[None])
+
+    def _validated(self, arrays: dict[str, ArrayLike], **options: bool) -> Any:
+        """scikit-learn's checks. Its tools look for its own words in the errors, so those stay."""
+        for name, array in arrays.items():
+            if isinstance(array, np.ndarray):
+                checks.fits_in_memory(f"A copy of {name}", 8 * array.size, "Give fewer rows.")
+        try:
+            return validate_data(self, **arrays, dtype=float, **options)
+        except (TypeError, ValueError, OverflowError, MemoryError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(
+                f"{' and '.join(arrays)} must hold finite numbers, in a row for each time. "
+                f"{str(error) or 'There are too many to fit in memory.'}"
+            ) from None
 
 
 def _dataset(inputs: Array, targets: Array, washout: int) -> Dataset:

@@ -110,7 +110,10 @@ def checked_state(model: Model, state: Any) -> StreamState:
             f"state must be the `state` of a stream of this model, with a reservoir of shape "
             f"(members, {weights.units}), got {got}."
         )
-    members = max(len(np.atleast_2d(state.reservoir)), 1) if state.shape.batched else 1
+    if not isinstance(state.shape, Shape):
+        raise _not_as_given("shape", state.shape)
+    reservoir = np.atleast_2d(checks.real_array("state.reservoir", state.reservoir))
+    members = max(len(reservoir), 1) if state.shape.batched else 1
     layout = {
         "reservoir": ((members, weights.units), weights.dtype),
         "window": ((members, max(weights.lags), weights.columns), weights.dtype),
@@ -122,6 +125,8 @@ def checked_state(model: Model, state: Any) -> StreamState:
         name: _checked_array(name, getattr(state, name), shape, dtype)
         for name, (shape, dtype) in layout.items()
     }
+    if not isinstance(state.fingerprint, int):
+        raise _not_as_given("fingerprint", state.fingerprint)
     # States pickled by release 0.2.0 have only the lower 32 bits.
     if state.fingerprint not in (model.fingerprint, model.fingerprint % 2**32):
         raise ValueError(
@@ -140,13 +145,15 @@ def checked_state(model: Model, state: Any) -> StreamState:
     )
 
 
+def _not_as_given(name: str, value: object) -> TypeError:
+    return TypeError(f"state.{name} must be as the stream gave it, got {checks.show(value)}.")
+
+
 def _checked_unsettled(unsettled: Any, members: int, columns: int) -> Unsettled | None:
     if unsettled is None:
         return None
     if not isinstance(unsettled, Unsettled):
-        raise TypeError(
-            f"state.unsettled must be as the stream gave it, got {checks.show(unsettled)}."
-        )
+        raise _not_as_given("unsettled", unsettled)
     return unsettled_if_any(
         checked_rows_needed("state.unsettled.rows_needed", unsettled.rows_needed, members),
         _checked_array("unsettled.latest", unsettled.latest, (members, columns), "float64"),

@@ -80,6 +80,7 @@ def describe_network(settings: Settings, model: Model | None) -> Described:
             "scaling": weights.scaling,
             "extent": weights.extent,
         }
+        header["covariates"] = weights.exog_columns
         header["takes_rho"] = weights.takes_rho
         header["rows_to_settle"] = model.rows_to_settle
         header["names"] = model.names._asdict()
@@ -121,6 +122,8 @@ def _read_model(arrays: Mapping[str, Array], header: Any, settings: Settings) ->
     exog_columns = checks.integer(
         "The number of covariates", scaling.shape[1] - columns - parameters
     )
+    if header.get("covariates", exog_columns) != exog_columns:  # older files do not say
+        raise ValueError("scaling does not match its covariates and input_parameters")
     inputs = settings.inputs(columns, exog_columns)
     W, Win = take_matrix(arrays, "W", (n, n)), take(arrays, "Win", n, inputs + 1)
     weights = Weights(

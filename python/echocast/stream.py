@@ -30,6 +30,8 @@ from echocast.series import LARGEST_VALUE
 from echocast.settings import Settings
 from echocast.state import StreamState, checked_state
 
+_ASSIGNABLE = ("state", "input_parameters")
+
 
 class _Current(NamedTuple):
     state: StreamState
@@ -47,6 +49,10 @@ class Stream:
     __slots__ = ("__weakref__", "_current", "_model", "_settings", "_turn")
 
     def __init__(self, settings: Settings, model: Model, state: StreamState) -> None:
+        if not (type(settings) is Settings and type(model) is Model and type(state) is StreamState):
+            raise TypeError(
+                "A Stream's settings, model and state come from a network. Call esn.stream()."
+            )
         self._settings, self._model, self._turn = settings, model, threading.Lock()
         self._move_to(state)
         _LIVE_STREAMS.add(self)
@@ -254,10 +260,24 @@ class Stream:
     def __getitem__(self, index: Any) -> "Stream":
         """A new stream of the members that an index, a slice or a mask picks."""
         state = self.state
-        members = np.arange(state.members)[index]
+        try:
+            members = np.arange(state.members)[index]
+        except (IndexError, TypeError, ValueError, OverflowError, MemoryError):
+            raise IndexError(
+                f"The index {checks.show(index)} does not fit a stream of {state.members} "
+                f"member(s). Give a number from 0 to {state.members - 1}, a list of those, a slice "
+                "or a mask."
+            ) from None
         if members.ndim > 1 or not members.size:
-            raise IndexError(f"{checks.show(index)} picks no list of members. Keep at least one.")
+            raise IndexError(
+                f"The index {checks.show(index)} picks no list of members. Keep at least one."
+            )
         return self._at(state.select(members.reshape(-1), batched=members.ndim == 1))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not (name.startswith("_") or name in _ASSIGNABLE):
+            raise AttributeError(f"{name} cannot be assigned. {checks.suggest(name, _ASSIGNABLE)}")
+        object.__setattr__(self, name, value)
 
     def __len__(self) -> int:
         return self.members

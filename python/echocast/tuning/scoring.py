@@ -56,11 +56,12 @@ class Judge:
         """
         if self.metric:
             value = self.metric(forecasts, truth) if np.isfinite(forecasts).all() else np.nan
-            if np.size(value) != 1 or value is None:
+            score = checks.real_array("The result of validation_metric", value)
+            if score.size != 1 or value is None:
                 raise TypeError(
                     f"validation_metric must return one number, got {checks.show(value)}."
                 )
-            return float(np.ravel(value)[0])
+            return score.item()
         errors = (forecasts - truth) / self.scaling[1]
         squares = np.einsum("fsc,fsc->fs", errors, errors) / errors.shape[2]
         so_far = squares.cumsum(axis=1) / np.arange(1, squares.shape[1] + 1)

@@ -23,7 +23,7 @@ _ROWS_TO_RECYCLE = 25
 
 def check_strategy(strategy: Any) -> Strategy:
     if callable(strategy):
-        return strategy
+        return checks.function("validation_strategy", strategy, "n_rows")
     return checks.choice(
         "validation_strategy", "recycle" if strategy is None else strategy, STRATEGIES
     )
@@ -61,7 +61,7 @@ def _checked(splits: Any, rows: int) -> list[Split]:
     )
     try:
         pairs = [(np.unique(fit), np.unique(held)) for fit, held in itertools.islice(splits, 1001)]
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, MemoryError):
         raise ValueError(f"{rule}, got {checks.show(splits)}.") from None
     for indices in itertools.chain(*pairs):
         if not (
