@@ -10,7 +10,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from echocast import EchoStateNetwork, Forecaster, Stream, archive, load
+from echocast import DivergenceError, EchoStateNetwork, Forecaster, Stream, archive, load
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import network, run_python, waves
@@ -18,25 +18,48 @@ from support import network, run_python, waves
 ODD_VALUES = [None, True, -1, 0, 1, 3, 2**31, 2**70, 1e300, 0.5, "", "text", [], [0], [[1, 2]], {}]
 
 
-@pytest.fixture(scope="module", params=["network", "stream", "forecaster"])
+@pytest.fixture(scope="module", params=["network", "searched", "stream", "forecaster"])
 def saved(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("saved") / "model.npz"
-    esn = network(N_units=9, lags=[1, 2], observed_idx=[1], input_parameters=1).train(waves(99))
+    keywords = {"N_units": 9, "lags": [1, 2], "observed_idx": [1], "input_parameters": 1}
+    if request.param == "searched":
+        keywords = {"N_units": 9, "rho": None, "N_func_evals": 2, "calibration": "flow_control"}
+        keywords |= {"topology": ("erdos_renyi", {"p": 0.5}), "tikh": 10.0}
+    esn = network(**keywords).train(waves(200))
     if request.param == "forecaster":
         Forecaster().fit(pd.Series(waves(9)[:, 0].tolist() * 5)).save(path)
     else:
-        (esn if request.param == "network" else esn.stream().ensemble(2, noise=0.1)).save(path)
+        (esn.stream().ensemble(2, noise=0.1) if request.param == "stream" else esn).save(path)
     return path, archive.read(path)
 
 
 def open_and_use(path):
-    """Whatever loads must then run, or raise, within the same rules."""
-    with warnings.catch_warnings(), contextlib.suppress(ValueError):
-        warnings.simplefilter("ignore")
+    """It is refused by `load`, or else it works. Valid numbers can still make a loop diverge."""
+    try:
         model = load(path)
-        assert isinstance(model, EchoStateNetwork | Stream | Forecaster)
-        with contextlib.suppress(Exception):
-            model.predict(2) if isinstance(model, Forecaster) else model.forecast(2)
+    except ValueError as error:
+        refusal = str(error)
+    else:
+        with warnings.catch_warnings(), contextlib.suppress(DivergenceError):
+            warnings.filterwarnings("ignore", module=__name__)  # ours, which point at the caller
+            use(model, path.with_name("again.npz"))
+        return
+    assert refusal.startswith(f"Cannot load {path}")
+
+
+def use(model, path):
+    model.save(path)
+    assert repr(load(path)) == repr(model)
+    if isinstance(model, Forecaster):
+        assert len(model.summary()) == 1
+        assert len(model.predict(2)) == 2
+    else:
+        assert np.isfinite(model.forecast(2)).all()
+    if isinstance(model, EchoStateNetwork):
+        assert "units" in model.training_summary()
+        assert (model.bo_results is None) == (model.seed_scores is None)
+    elif isinstance(model, Stream):
+        assert np.isfinite(model.advance(2)).all()
 
 
 def leaves(tree):
