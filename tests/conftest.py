@@ -32,3 +32,12 @@ def lorenz():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(params=["InPython", "OnTheCommandLine"])
+def job(request, tmp_path, monkeypatch):
+    """Runs a test of tables once through each interface."""
+    import drivers
+
+    monkeypatch.chdir(tmp_path)
+    return getattr(drivers, request.param)()

@@ -76,7 +76,7 @@ def test_fit_update_and_predict_around_a_saved_model(sales, run):
     expected = Forecaster(season=7).fit(sales[:120]).update(sales[120:]).predict(2)
     assert_allclose(pd.read_parquet("next.parquet").Sales, expected.Sales)
     before = Path("m.npz").read_bytes()
-    assert "line 2 is repeated or late" in run("update m.npz new.tsv", 1)[1]
+    assert "10 repeated; nothing changed" in run("update m.npz new.tsv")[1]
     assert Path("m.npz").read_bytes() == before
 
 

@@ -30,6 +30,10 @@ def column(values, name="x"):
     return pd.Series(values.split("|") if isinstance(values, str) else values, name=name)
 
 
+def as_times(*arguments, **options):
+    return dates.read(*arguments, **options)[0]
+
+
 def numbers(table, name):
     return cells.as_numbers(table[name], table.attrs["decimal"])
 
@@ -62,7 +66,7 @@ def numbers(table, name):
 def test_files_as_people_save_them(read, text, n_notes):
     table = read(text)
     assert list(table) == ["day", "sales"]
-    assert list(dates.as_times(table["day"])) == list(pd.date_range("2024-01-30", periods=3))
+    assert list(as_times(table["day"])) == list(pd.date_range("2024-01-30", periods=3))
     assert_array_equal(numbers(table, "sales"), [1.5, NAN, 1200])
     assert len(table.attrs["notes"]) == n_notes
 
@@ -100,7 +104,6 @@ def test_cells_stay_text(read):
     ("text", "message"),
     [
         ("", "empty"),
-        ("day,sales\n", "no rows"),
         (CLEAN + "2024-02-02,1,5\n", "Line 5 .* 3 fields"),
         (CLEAN.replace("1.5", "1,5"), "Line 2 .* 3 fields"),
         ("day,sales\n2024-01-30,1,5\n2024-01-31,2,5\n", "Line 2 .* 3 fields"),
@@ -156,6 +159,8 @@ def test_the_file_decides_the_decimal_mark(read, text, expected):
         ("1,234.5|1'234|12,34,567", [1234.5, 1234, 1234567]),
         ("１２．５|−3", [12.5, -3]),
         ("$1.50|-$2|$-3", [1.5, -2, -3]),
+        ("(1.5)|2-|3", [-1.5, -2, 3]),
+        ("12 kg|1,5 kg", [12, 1.5]),
         ("5 %|2,5%", [5, 2.5]),
         ("1|NaN|n/a|-|#DIV/0!|NULL|", [1, *[NAN] * 6]),
         ([1.234, "2,5", None, Decimal("0.5")], [1.234, 2.5, NAN, 0.5]),
@@ -214,26 +219,23 @@ def test_booleans_and_other_kinds():
 )
 def test_dates(values, last):
     assert dates.holds_dates(column(values, "Date"))
-    assert (
-        dates.as_times(column(values, "Date")).iloc[-1].isoformat()
-        == pd.Timestamp(last).isoformat()
-    )
+    assert as_times(column(values, "Date")).iloc[-1].isoformat() == pd.Timestamp(last).isoformat()
 
 
 def test_daylight_saving_keeps_the_instants():
-    times = dates.as_times(column("2024-03-10T01:00-05:00|2024-03-10T03:00-04:00"))
-    assert [time.strftime("%H%z") for time in times] == ["02-0400", "03-0400"]
+    times = as_times(column("2024-03-10T01:00-05:00|2024-03-10T03:00-04:00"))
+    assert [time.strftime("%H%z") for time in times] == ["01-0500", "03-0400"]
 
 
 def test_order_of_day_and_month():
     year = column([f"01/{month:02}/2020" for month in range(1, 13)])
     assert dates.holds_dates(year)
     with pytest.raises(ValueError, match=r"'01/02/2020' at row 1.*--dayfirst or --monthfirst"):
-        dates.as_times(year)
-    assert dates.as_times(year, dayfirst=True).iloc[-1] == pd.Timestamp("2020-12-01")
-    assert dates.as_times(year, dayfirst=False).iloc[-1] == pd.Timestamp("2020-01-12")
+        as_times(year)
+    assert as_times(year, dayfirst=True).iloc[-1] == pd.Timestamp("2020-12-01")
+    assert as_times(year, dayfirst=False).iloc[-1] == pd.Timestamp("2020-01-12")
     long = column("01/11/2020|01/12/2020|01/01/2021|01/05/2022|01/06/2022")
-    assert dates.as_times(long, groups=column("a|a|a|b|b")).iloc[-1] == pd.Timestamp("2022-06-01")
+    assert as_times(long, series=np.array([0, 0, 0, 1, 1])).iloc[-1] == pd.Timestamp("2022-06-01")
 
 
 @pytest.mark.parametrize(
@@ -249,7 +251,7 @@ def test_order_of_day_and_month():
     ],
 )
 def test_counters(values, name):
-    times = dates.as_times(column(values, name))
+    times = as_times(column(values, name))
     assert times.dtype == np.int64
     assert list(times) == [int(value) for value in column(values)]
     assert not dates.holds_dates(column(values, name))
@@ -272,12 +274,12 @@ def test_counters(values, name):
 )
 def test_bad_times_are_named(values):
     with pytest.raises(ValueError, match=r"Column 'x' has .* at row 2"):
-        dates.as_times(column(values))
+        as_times(column(values))
 
 
 def test_days_without_a_year_are_not_years():
     with pytest.raises(ValueError, match="a day or a year"):
-        dates.as_times(column("Jan-29|Jan-30|Jan-31"))
+        as_times(column("Jan-29|Jan-30|Jan-31"))
 
 
 def test_measurements_are_not_dates(rng):
@@ -312,7 +314,7 @@ def test_parquet(tmp_path, monkeypatch):
     pd.DataFrame({"y": [1, 2]}, pd.date_range("2024", periods=2)).to_parquet(path)
     assert list(files.read_table(path)) == ["time", "y"]
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(ValueError, match=r"echocast\[tables\]"):
+    with pytest.raises(ImportError, match="tables extra"):
         files.write_table(pd.DataFrame({"z": [1]}), path)
     monkeypatch.undo()
     assert list(files.read_table(path)) == ["time", "y"]
@@ -334,5 +336,5 @@ def test_round_trip(tmp_path, rows, suffix):
     files.write_table(written, tmp_path / f"table{suffix}")
     table = files.read_table(tmp_path / f"table{suffix}", decimal=".")
     assert list(table["id"]) == list(written["id"])
-    assert list(dates.as_times(table["time"])) == list(written["time"])
+    assert list(as_times(table["time"])) == list(written["time"])
     assert_allclose(numbers(table, "y"), written["y"], rtol=1e-9)

@@ -165,9 +165,9 @@ def test_a_bad_update_changes_nothing():
     model = Forecaster().fit(pd.concat([a[:250], b[:250]]))
     before = model.predict(3)
     for rows, message in [
-        (b[249:], "2024-01-11 09:00:00 of series 'B' on row 249 is repeated or late"),
+        (b[249:].assign(y=9), "2024-01-11 09:00:00 of series 'B' on row 249 has 9"),
         (pd.concat([b[250:], b[255:256]]), "is repeated, on row 255"),
-        (b[250:].assign(id="C"), "'C' was not in the fit"),
+        (b[250:].assign(id="b"), "'b' differs from 'B' only by case"),
         (b[250:].assign(t=lambda t: t.t + pd.Timedelta("30min")), "off the frequency"),
         (b[250:].assign(y=np.inf), "inf"),
         (b[259:].assign(t=pd.Timestamp("2204-01-01")), "too many to bridge"),

@@ -74,9 +74,12 @@ def leaves(tree):
 def test_any_value_anywhere_in_the_header(saved, place, value):
     path, arrays = saved
     header = json.loads(str(arrays["header"]))
-    places = list(leaves(header))
+    series = json.loads(arrays["series"].tobytes()) if "series" in arrays else {}
+    places = [*leaves(header), *leaves(series)]
     parent, key = places[place % len(places)]
     parent[key] = value
+    if series:
+        arrays = arrays | {"series": np.frombuffer(json.dumps(series).encode(), np.uint8)}
     np.savez(path, **arrays | {"header": np.array(json.dumps(header))})
     open_and_use(path)
 

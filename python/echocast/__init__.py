@@ -13,7 +13,7 @@ from echocast.stream import Stream
 if TYPE_CHECKING:
     from echocast.forecasting.forecaster import Forecaster as Forecaster
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "DivergenceError",

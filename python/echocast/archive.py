@@ -9,10 +9,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from echocast import checks
+from echocast import checks, outputs
 from echocast.checks import Array
-from echocast.outputs import replacing as replacing
-from echocast.outputs import writable as writable
 from echocast.weights.low_rank import LowRank
 from echocast.weights.matrices import Matrix, as_matrix, csr_from_parts
 
@@ -20,7 +18,7 @@ CSR_PARTS = ("data", "indices", "indptr")
 
 
 def write(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
-    with replacing(path) as file:
+    with outputs.replacing(path) as file:
         np.savez(file, **arrays)
 
 

@@ -2,7 +2,9 @@
 
 import argparse
 import importlib
+import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -18,6 +20,10 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parsed = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # as the files are, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8")
+    # As an exception, so that workers and locks are cleared away.
+    on_term = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
@@ -34,6 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         _report("error", f"{type(error).__name__}: {error}")
         return 1
+    finally:
+        signal.signal(signal.SIGTERM, on_term)
     return 0
 
 
@@ -57,7 +65,9 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, purpose: str, *positional: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=purpose)
         for argument in positional:
-            kind = "a CSV, TSV or Parquet file; - for standard input"
+            kind = (
+                "a CSV, TSV, Parquet or .xlsx file, which may be compressed; - for standard input"
+            )
             added.add_argument(argument, help=kind if argument == "file" else "a file from `fit`")
         if positional:
             _add_reading(added)
@@ -66,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     forecast = command("forecast", "fit to a table and write its forecast", "file")
     backtest = command("backtest", "forecast the end of a table, and write the errors", "file")
     fit = command("fit", "fit to a table and save the model", "file")
-    command("update", "take new rows into a saved model", "model", "file")
+    update = command("update", "take new rows into a saved model", "model", "file")
     predict = command("predict", "write the forecast of a saved model", "model")
     command("demo", "train on Lorenz 63, then print the valid time and the steps per second")
 
@@ -75,11 +85,19 @@ def _parser() -> argparse.ArgumentParser:
     for each in forecast, backtest, predict:
         each.add_argument("--horizon", type=int, required=True, help="steps to forecast")
         _add_list(each, "--level", "--levels", type=float, help="of intervals, in %% (80 95)")
-        each.add_argument("--out", help="a CSV, TSV or Parquet file, in place of standard output")
+        each.add_argument("--out", help="a table file, in place of standard output")
         each.add_argument(
             "--plot", nargs="?", const=f"{each.prog.split()[-1]}.png", help="an image file"
         )
         each.set_defaults(level=[80, 95])
+    for each in forecast, backtest, fit, update:
+        each.add_argument("--jobs", type=int, help="the cores to use for fitting (all)")
+    update.add_argument(
+        "--revise", action="store_true", help="take another value for a known time as a correction"
+    )
+    update.add_argument(
+        "--append", action="store_true", help="take rows without times as new, even if they repeat"
+    )
     for each in forecast, predict:
         each.add_argument("--future", help="a table of the covariates' future values")
     fit.add_argument("--model", "--out", required=True, help="the file to save")
@@ -97,8 +115,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading files")
-    group.add_argument("--encoding", default="utf-8-sig", help="of text files (UTF-8)")
+    group.add_argument("--encoding", help="of text files (that of the fit, or UTF-8)")
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    group.add_argument("--sheet", help="of a workbook that has several")
 
 
 def _add_fitting(parser: argparse.ArgumentParser) -> None:
@@ -107,9 +126,12 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
         group, "--time", help="the column of dates or of a counter; or several, as Year Month"
     )
     _add_list(group, "--target", help="the columns to forecast")
-    _add_list(group, "--series", "--id", help="the columns of ids")
+    _add_list(group, "--series", "--id", help="the columns of ids, or no name for none", nargs="*")
     _add_list(group, "--exog", "--covariates", help="the columns known ahead (none)")
     _add_list(group, "--season", type=float, help="periods in steps, such as 24 168; 1 for none")
+    group.add_argument(
+        "--absent", choices=["zero", "gap"], help="what a time with no row is (a gap)"
+    )
     group.add_argument("--timezone", help="of the local clock, such as Europe/Berlin")
     group.add_argument("--dayfirst", action="store_true", default=None, help="01/02 is in February")
     group.add_argument(
@@ -135,5 +157,5 @@ class _Collect(argparse.Action):
         setattr(namespace, self.dest, [*(() if known is self.default else known), *values])
 
 
-def _add_list(parser: Any, *flags: str, type: Any = None, help: str) -> None:
-    parser.add_argument(*flags, nargs="+", action=_Collect, const=type, help=help)
+def _add_list(parser: Any, *flags: str, type: Any = None, nargs: str = "+", help: str) -> None:
+    parser.add_argument(*flags, nargs=nargs, action=_Collect, const=type, help=help)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from echocast import archive, checks, extras, storage
+from echocast import archive, checks, extras, locks, storage
 from echocast.checks import Array
 from echocast.network import EchoStateNetwork
 from echocast.stream import Stream
@@ -15,10 +15,10 @@ _KINDS = ("EchoStateNetwork", "Stream", "Forecaster")
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read the network, stream or forecaster that `save` wrote. Nothing in the file is executed."""
-    checks.file_name("path", path)
+    version = locks.version_of(path)  # before it is read, so that no later change is missed
     try:
         with np.errstate(over="raise"):  # finite weights whose products are not
-            return _from_arrays(archive.read(path))
+            return _from_arrays(archive.read(path), version)
     except (
         ValueError,
         TypeError,
@@ -35,13 +35,15 @@ def load(path: str | os.PathLike[str]) -> Any:
         ) from error
 
 
-def _from_arrays(arrays: dict[str, Array]) -> Any:
+def _from_arrays(arrays: dict[str, Array], version: locks.Version | None) -> Any:
     kind = checks.choice("kind", storage.header_of(arrays)["kind"], _KINDS)
     if kind == "Forecaster":
         extras.require("pandas", "tables")
         from echocast.forecasting.forecaster import Forecaster
 
-        return _restored(Forecaster, arrays)
+        forecaster = _restored(Forecaster, arrays)
+        forecaster._source = version
+        return forecaster
     if kind == "Stream":
         return _restored(Stream, arrays)
     return _restored(EchoStateNetwork, {"_model": arrays})

@@ -2,7 +2,6 @@
 
 import os
 import threading
-import weakref
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -15,6 +14,7 @@ from echocast import (
     checks,
     extension,
     health,
+    locks,
     long_runs,
     loops,
     queries,
@@ -47,15 +47,16 @@ class Stream:
     """
 
     __slots__ = ("__weakref__", "_current", "_model", "_settings", "_turn")
+    _turn: threading.Lock
 
     def __init__(self, settings: Settings, model: Model, state: StreamState) -> None:
         if not (type(settings) is Settings and type(model) is Model and type(state) is StreamState):
             raise TypeError(
                 "A Stream's settings, model and state come from a network. Call esn.stream()."
             )
-        self._settings, self._model, self._turn = settings, model, threading.Lock()
+        self._settings, self._model = settings, model
         self._move_to(state)
-        _LIVE_STREAMS.add(self)
+        locks.give_turn(self)
 
     def observe(self, rows: ArrayLike, exog: ArrayLike | None = None) -> Self:
         """Take in the next measurements, and return the stream.
@@ -340,16 +341,3 @@ class Stream:
                 *(DIVERGENCE_LIMIT, LARGEST_VALUE[weights.dtype]),
             )
         self._current = _Current(state, shortcut)
-
-
-_LIVE_STREAMS: weakref.WeakSet[Stream] = weakref.WeakSet()
-
-
-def _renew_locks() -> None:
-    """A forked child lacks the threads that held them. A stream's state is whole at any time."""
-    for stream in _LIVE_STREAMS:
-        stream._turn = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_locks)

@@ -9,13 +9,13 @@ import pandas as pd
 
 from echocast import checks
 from echocast.checks import Array
-from echocast.forecasting import figures, jobs, panel, results
+from echocast.forecasting import figures, ids, jobs, results, series_model
 from echocast.forecasting.columns import Columns
 from echocast.forecasting.ensemble import Ensemble
 from echocast.forecasting.inputs import filled
 from echocast.forecasting.options import Options
-from echocast.forecasting.panel import Track
-from echocast.forecasting.timeline import Timeline
+from echocast.forecasting.series_model import SeriesModel
+from echocast.forecasting.tracks import Track
 
 _FEWEST_ROWS = 3
 
@@ -66,10 +66,15 @@ class Schedule:
 
 
 def run(
-    tracks: list[Track], columns: Columns, options: Options, schedule: Schedule, executor: Any
+    tracks: list[Track],
+    columns: Columns,
+    options: Options,
+    schedule: Schedule,
+    executor: jobs.Runner | None,
 ) -> Backtest:
     planned = [(track, schedule.origins(track)) for track in tracks]
     _report_short(planned, schedule)
+    results.require_room(schedule.horizon, sum(len(each) for _, each in planned), 10)
     # With refit, each origin is a job of its own.
     runs = [
         (track, part)
@@ -79,7 +84,7 @@ def run(
     ]
     targets = range(len(columns.targets))
     work = [
-        (track.values[:, at], track.covariates, track.timeline, options, schedule, origins)
+        (track.values[:, at], track.of_target(at), options, schedule, origins)
         for at in targets
         for track, origins in runs
     ]
@@ -88,8 +93,8 @@ def run(
     steps = np.arange(schedule.horizon)
     seen = [track.timeline.at(origins.repeat(len(steps)) - 1) for track, origins in runs]
     times = [track.timeline.at((origins[:, None] + steps).ravel()) for track, origins in runs]
-    origin, step = results.own_names(columns)
-    values: list[tuple[Any, Any]] = [(origin, results.joined(seen))]
+    origin, step = columns.spare("origin"), columns.spare("step")
+    values: results.Named = [(origin, results.joined(seen))]
     values.append((step, np.resize(steps + 1, len(values[0][1]))))
     for at, target in enumerate(columns.targets):
         names = [
@@ -109,22 +114,23 @@ def run(
 
 def _forecast_from(
     values: Array,
-    covariates: Array,
-    timeline: Timeline,
+    track: Track,
     options: Options,
     schedule: Schedule,
     origins: Array,
     spread_over: Callable[..., Iterable[Any]] = map,
 ) -> Array:
     """The columns of the result. It fits at the first origin, and updates to the others."""
-    past, blocks = slice(origins[0]), []
-    model = Ensemble.fitted(values[past], covariates[past], timeline, options, spread_over)
+    fitted = series_model.fitted_rows(track, origins[0], 0)
+    first = Ensemble.fitted(*fitted, track.timeline, options, spread_over)
+    model, blocks = SeriesModel(track.between(0, origins[0]), [first], is_fit=False), []
     for origin in origins:
-        new, ahead = slice(model.end, origin), slice(origin, origin + schedule.horizon)
-        model = model.after(values[new], covariates[new])
-        cycle = min(model.seasons[0].lag, origin) if model.seasons else 1
+        model = model.following(track.between(model.track.start, origin))
+        ensemble, ahead = model.ensembles[0], slice(origin, origin + schedule.horizon)
+        cycle = min(ensemble.seasons[0].lag, origin) if ensemble.seasons else 1
         naive = np.resize(_last_cycle(values[:origin], cycle), schedule.horizon)
-        blocks.append([*model.forecast(covariates[ahead], schedule.levels), values[ahead], naive])
+        forecast = ensemble.forecast(track.covariates[ahead], schedule.levels)
+        blocks.append([*forecast, values[ahead], naive])
     return np.concatenate(blocks, axis=1)
 
 
@@ -157,4 +163,4 @@ def _report_short(planned: list[tuple[Track, Array]], schedule: Schedule) -> Non
         longest = max(len(track.values) for track in short)
         raise ValueError(f"{need}, and there are {longest:,}. Ask for fewer or shorter windows.")
     if short:
-        checks.warn(f"{need}. These series get fewer: {panel.list_of([t.key for t in short])}.")
+        checks.warn(f"{need}. These series get fewer: {ids.list_of([t.key for t in short])}.")

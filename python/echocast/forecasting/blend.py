@@ -1,10 +1,12 @@
 """How much each member of an ensemble counts: by its errors in the fit, and by those since."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import Annotated, Self
 
 import numpy as np
 
+from echocast import checks
 from echocast.checks import Array
 
 # A member with less than this share of the best one's weight is left out, unless it is a reserve.
@@ -18,7 +20,7 @@ class Blend:
     prior: Array
     usual: Array  # each member's mean one-step error in the fit
     recent: Array  # and its running mean since
-    memory: float  # of that mean, in steps
+    memory: Annotated[float, partial(checks.number, low=1)]  # of that mean, in steps
 
     @property
     def weights(self) -> Array:

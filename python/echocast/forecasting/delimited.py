@@ -6,12 +6,13 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from echocast.checks import show
-from echocast.forecasting import cells, dates, spellings
+from echocast.forecasting import cells, dates, spellings, wide
 
 Row = list[str]
 
@@ -26,22 +27,37 @@ _UNIT = re.compile(
 )
 
 
-def parse(text: str, decimal: str | None) -> pd.DataFrame:
-    """A table of text, indexed by line number, with attrs "notes" and "decimal"."""
+class Usual(NamedTuple):
+    """What an earlier file had, which one of a few rows may not show."""
+
+    decimal: str | None = None
+    names: tuple[str, ...] = ()
+
+
+def parse(
+    text: str, decimal: str | None, usual: Usual, separator: str | None = None
+) -> pd.DataFrame:
+    """A table of text, indexed by line number, with attrs "notes" and "decimal".
+
+    The decimal mark is `decimal`, or else the one that the numbers show, or else the usual.
+    """
     lines = io.StringIO(text.replace("\r\r\n", "\n"), newline=None).readlines()
     lines = ["\n" if line.startswith("```") else line for line in lines]
     if lines and (declared := re.match(r'"?sep=(.)"?\W*$', lines[0], re.I)):
         separator, lines[0] = declared[1], "\n"
-    else:
-        separator = _find_separator(lines[:_HEAD_LINES], decimal)
+    elif separator is None:
+        separator = _find_separator(lines[:_HEAD_LINES], decimal or usual.decimal)
     head = dict(itertools.islice(_rows(lines, separator), _HEAD_LINES))
     head = {number: row for number, row in head.items() if any(row)}
     if not head:
         raise ValueError("The file is empty. Give a table with a header and rows of values.")
-    names, start, notes = _find_header(head)
+    names, start, notes = _find_header(head, usual.names)
     table = _without_totals(_body(lines, separator, start, len(names)), notes)
     table = _named(table, names)
-    table.attrs = {"notes": notes, "decimal": decimal or _find_decimal(table, separator)}
+    table.attrs = {
+        "notes": notes,
+        "decimal": decimal or _find_decimal(table, separator, usual.decimal),
+    }
     return table
 
 
@@ -98,7 +114,7 @@ def _holds_values(texts: Iterable[str]) -> bool:
     return 2 * sum(map(_is_value, filled)) > len(filled)
 
 
-def _find_header(head: dict[int, Row]) -> tuple[Row, int, list[str]]:
+def _find_header(head: dict[int, Row], usual: tuple[str, ...]) -> tuple[Row, int, list[str]]:
     """The column names, the line at which the data start, and notes on what is skipped."""
     first_row, last_rows = next(iter(head.values())), list(head.values())[-20:]
     width = Counter(map(len, reversed(last_rows))).most_common(1)[0][0]
@@ -106,7 +122,13 @@ def _find_header(head: dict[int, Row]) -> tuple[Row, int, list[str]]:
     typical = [row for row in last_rows[len(last_rows) // 2 :] if len(row) == width]
     valued = [i for i, texts in enumerate(zip(*typical, strict=True)) if _holds_values(texts)]
 
+    # Years or dates in the header of a wide table are no data either.
+    titled = [row for row in head.values() if len(row) == width and wide.names_periods(row)]
+    periods = titled[0] if len(titled) == 1 and len(head) > 1 else None
+
     def is_wordy(row: Row) -> bool:
+        if row is periods or (usual and set(usual) <= set(row)):
+            return True
         if row is first_row and _are_default_names(row, last_rows[-1]):
             return True
         found = [row[i] for i in valued if i < len(row) and not cells.is_missing(row[i])]
@@ -131,7 +153,7 @@ def _find_header(head: dict[int, Row]) -> tuple[Row, int, list[str]]:
             break
         notes.append(f"Skipped line {number} as a row of units: {_quote(head[number])}.")
     else:
-        raise ValueError(f"The file has the header {_quote(head[header])} but no rows. Add data.")
+        return head[header], max(head) + 1, notes
     # Separators at the end of the header make no columns, or they would hide a shifted row.
     names, below = list(head[header]), head[start]
     while not names[-1] and not any(below[len(names) - 1 :]):
@@ -177,7 +199,7 @@ def _body(lines: list[str], separator: str, start: int, width: int) -> pd.DataFr
         if width == 1 or any(row):
             numbers.append(number)
             flat += row
-    while width == 1 and not flat[-1]:
+    while width == 1 and flat and not flat[-1]:
         del flat[-1], numbers[-1]
     grid = np.array(flat, object).reshape(-1, width)
     grid[grid == ""] = None
@@ -185,9 +207,11 @@ def _body(lines: list[str], separator: str, start: int, width: int) -> pd.DataFr
 
 
 def _without_totals(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    if len(table) <= 2:
+        return table
     last = table.iloc[-1].dropna()
     labels = [(i, cell) for i, cell in last.items() if not _fits(cell, None)]
-    if len(table) > 2 and len(labels) == 1 and _TOTAL.fullmatch(labels[0][1]):
+    if len(labels) == 1 and _TOTAL.fullmatch(labels[0][1]):
         i, label = labels[0]
         if (table[i] == label).sum() == 1:  # or else it is the id of a series
             notes.append(
@@ -214,9 +238,9 @@ def _counts_up(texts: Row) -> bool:
     return all(cell == str(i) for i, cell in enumerate(texts))
 
 
-def _find_decimal(table: pd.DataFrame, separator: str) -> str | None:
+def _find_decimal(table: pd.DataFrame, separator: str, usual: str | None) -> str | None:
     """The decimal mark, if some columns show it and none shows the other."""
-    shown, usual = set(), None
+    shown, habit = set(), None
     for _, column in table.iloc[:: len(table) // 200 + 1].items():
         texts = [text for text in column.dropna().tolist() if not cells.is_missing(text)]
         marks = cells.possible_decimals(texts)
@@ -224,8 +248,8 @@ def _find_decimal(table: pd.DataFrame, separator: str) -> str | None:
             shown.update(marks)
         elif len(marks) == 2 and any(points := ["." in text for text in texts]):
             # 1.234 may well be thousands between semicolons, or beside 987 between tabs.
-            usual = "." if separator == "," or (separator != ";" and all(points)) else usual
-    return None if len(shown) == 2 else next(iter(shown), usual)
+            habit = "." if separator == "," or (separator != ";" and all(points)) else habit
+    return None if len(shown) == 2 else next(iter(shown), usual or habit)
 
 
 def _quote(row: Row) -> str:

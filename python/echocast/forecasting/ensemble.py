@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from echocast.checks import Array
+from echocast.forecasting import outliers
 from echocast.forecasting import seasons as seasonality
 from echocast.forecasting.blend import Blend, combined, prior_weights
 from echocast.forecasting.candidates import RESERVES, Candidates
-from echocast.forecasting.history import History, wild_rows
+from echocast.forecasting.history import History
 from echocast.forecasting.inputs import Encoder, Inputs, filled
 from echocast.forecasting.intervals import Spread
 from echocast.forecasting.member import Member
@@ -19,10 +20,11 @@ from echocast.forecasting.options import Options
 from echocast.forecasting.recipes import recipes_for
 from echocast.forecasting.seasons import Season
 from echocast.forecasting.timeline import WEEK, Timeline
+from echocast.rules import Count, NonNegative, Positive, Whole
 
 # Only so many of the latest rows are fitted. Older ones add time, but next to no accuracy.
 MOST_ROWS = 40_000
-_LONGEST_USUAL_HORIZON, _PLOTTED_ROWS = 336, 1000
+_LONGEST_USUAL_HORIZON = 336
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +37,14 @@ class Ensemble:
     members: list[Member]  # the first is a smoother, which cannot go astray
     blend: Blend
     spread: Spread
-    unit: float  # the members see the values divided by this
+    unit: Positive  # the members see the values divided by this
     non_negative: bool
-    end: int  # the position after the last row
-    rows: int
-    gaps: int
-    outliers: int
-    error: float | None  # the mean absolute error out of sample
+    end: Count  # the position after the last row
+    rows: Count  # from the first value on, gaps included
+    gaps: Whole
+    outliers: Whole
+    error: NonNegative | None  # the mean absolute error out of sample
     is_simple: bool  # the series was too short for any network
-    latest: Array  # the last values, for plots
 
     @classmethod
     def fitted(
@@ -59,7 +60,7 @@ class Ensemble:
         stop = int(known[-1]) + 1
         start = _first_fitted(known, covariates[:stop])
         seasons = seasons_of(values[start:stop], timeline, options.season)
-        wild = wild_rows(values[start:stop], seasons, _stands_out(covariates[start:stop]))
+        wild = outliers.find(values[start:stop], covariates[start:stop], seasons)
         scaled, rows = values[start:stop].copy(), stop - start
         scaled[wild] = np.nan
         scaled /= (unit := float(np.nanmax(np.abs(scaled))) or 1.0)
@@ -92,13 +93,12 @@ class Ensemble:
             outliers=len(wild),
             error=float(errors.mean() * unit) if errors.size else None,
             is_simple=not any(each.recipe.units for each in tried),
-            latest=values[max(stop - _PLOTTED_ROWS, start) : stop].copy(),
         )
-        return ensemble.after(values[stop:], covariates[stop:])
+        return ensemble.after(values[stop:], covariates[stop:], np.zeros(len(values) - stop, bool))
 
     def forecast(self, covariates: Array, levels: Iterable[float]) -> list[Array]:
         """For as many steps as `covariates` has rows: the forecast, then each level's bounds."""
-        inputs = self._inputs(covariates)[0]
+        inputs = self.inputs(covariates, is_final=True)[0]
         forecasts = np.array([member.forecast(inputs) for member in self.members])
         middle = combined(forecasts, self.blend.weights)
         lowest = 0 if self.non_negative else -np.inf
@@ -108,12 +108,14 @@ class Ensemble:
             columns += [np.maximum(middle - half, lowest), middle + half]
         return [column * self.unit for column in columns]
 
-    def after(self, values: Array, covariates: Array) -> Self:
+    def after(self, values: Array, covariates: Array, wild: Array) -> Self:
+        """Having seen more rows. The values that `wild` marks are left out."""
         if not len(values):
             return self
+        gaps, values = int(np.isnan(values).sum()), np.where(wild, np.nan, values)
         has_negatives = bool((values < 0).any())
         kept = [not (has_negatives and member.recipe.log) for member in self.members]
-        inputs, encoder = self._inputs(covariates)
+        inputs, encoder = self.inputs(covariates, is_final=False)
         moved = [
             each.after(values / self.unit, inputs)
             for each in itertools.compress(self.members, kept)
@@ -127,13 +129,25 @@ class Ensemble:
             non_negative=self.non_negative and not has_negatives,
             end=self.end + len(values),
             rows=self.rows + len(values),
-            gaps=self.gaps + int(np.isnan(values).sum()),
-            latest=np.append(self.latest, values)[-_PLOTTED_ROWS:].copy(),
+            gaps=self.gaps + gaps,
+            outliers=self.outliers + int(wild.sum()),
         )
 
-    def _inputs(self, covariates: Array) -> tuple[Inputs, Encoder]:
+    def summary(self) -> dict[str, object]:
+        return {
+            "frequency": str(self.timeline),
+            "seasons": [season.lag for season in self.seasons],
+            "rows": self.rows - self.gaps,
+            "gaps": self.gaps,
+            "outliers": self.outliers,
+            "method": "simple" if self.is_simple else "networks",
+            "mae": self.error,
+            "best": str(self.members[self.blend.weights.argmax()].recipe),
+        }
+
+    def inputs(self, covariates: Array, is_final: bool) -> tuple[Inputs, Encoder]:
         clocks = self.timeline.clocks(self.seasons, self.end, self.end + len(covariates))
-        return self.encoder.encode(covariates, clocks, self.seasons)
+        return self.encoder.encode(covariates, clocks, self.seasons, is_final)
 
 
 def _first_fitted(known: Array, covariates: Array) -> int:
@@ -142,12 +156,6 @@ def _first_fitted(known: Array, covariates: Array) -> int:
     begun = np.isnan(covariates).argmin(axis=0).max(initial=0)
     is_late = begun > start + (stop - start) / 5 and (known >= begun).sum() >= 30
     return int(known[known >= begun][0] if is_late else start)
-
-
-def _stands_out(covariates: Array) -> Array:
-    """The rows in which a covariate is unusual enough to explain an unusual value."""
-    table = np.nan_to_num(covariates)
-    return (np.abs(table - table.mean(axis=0)) > 3 * table.std(axis=0)).any(axis=1)
 
 
 def seasons_of(values: Array, timeline: Timeline, asked: tuple[float, ...] | None) -> list[Season]:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from echocast import checks
-from echocast.forecasting import panel, results
+from echocast.forecasting import ids, results
 from echocast.forecasting.columns import Columns, Label
 from echocast.plots import DATA_COLOUR, MODEL_COLOUR, pyplot
 
@@ -14,7 +14,7 @@ MOST_PANELS = 6
 
 
 def of_forecast(
-    panels: list[tuple[panel.Key, Label, pd.Series, pd.DataFrame]],
+    panels: list[tuple[ids.Key, Label, pd.Series, pd.DataFrame]],
     time: Label,
     levels: tuple[float, ...],
 ) -> Any:
@@ -40,24 +40,21 @@ def of_backtest(
     target: Any,
 ) -> Any:
     target = columns.targets[0] if target is None else target
-    if target not in columns.targets:
-        raise ValueError(
-            f"target={target!r} is unknown. {checks.suggest(target, map(str, columns.targets))}"
-        )
+    if not isinstance(target, str | int) or target not in columns.targets:
+        remedy = checks.suggest(target, map(str, columns.targets))
+        raise ValueError(f"target={checks.show(target)} is unknown. {remedy}")
     keys = list(map(tuple, forecasts[list(columns.series)].to_numpy(object)))
-    key = keys[0] if series is None else panel.pick(series, keys)
+    key = keys[0] if series is None else ids.pick(series, dict.fromkeys(keys))
     rows = forecasts[[each == key for each in keys]]
     figure = pyplot().figure(figsize=(11, 6.5), layout="constrained")
     axes = figure.subplot_mosaic([["runs", "runs"], ["error", "coverage"]])
 
-    actual = rows.drop_duplicates(columns.time)
+    actual, origin = rows.drop_duplicates(columns.time), columns.spare("origin")
     line = {"color": DATA_COLOUR, "linewidth": 1, "label": "data"}
-    for _, window in rows.groupby(results.own_names(columns)[0]):
+    for _, window in rows.groupby(origin):
         axes["runs"].plot(_local(window[columns.time]), window[f"{target}_actual"], **line)
         _draw_bands(axes["runs"], window, columns.time, target, levels)
-    if (
-        len(actual) == rows[results.own_names(columns)[0]].nunique()
-    ):  # lines of one point would not show
+    if len(actual) == rows[origin].nunique():  # lines of one point would not show
         axes["runs"].plot(_local(actual[columns.time]), actual[f"{target}_actual"], **line)
     _label(axes["runs"], key, target, columns.time)
     _legend(axes["runs"])
@@ -104,7 +101,7 @@ def _local(times: Any) -> Any:
     return (index.tz_localize(None) if index.dtype.kind == "M" else index).to_numpy()
 
 
-def _label(axis: Any, key: panel.Key, target: Label, time: Label) -> None:
+def _label(axis: Any, key: ids.Key, target: Label, time: Label) -> None:
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
     axis.set_title(", ".join(map(str, key)), loc="left", parse_math=False)

@@ -2,16 +2,59 @@
 
 from dataclasses import dataclass
 
-from echocast.forecasting.columns import Columns
-from echocast.forecasting.ensemble import Ensemble
+import pandas as pd
+
+from echocast import checks
+from echocast.forecasting import ids, reading
+from echocast.forecasting.ids import Key
 from echocast.forecasting.options import Options
-from echocast.forecasting.panel import Key
+from echocast.forecasting.reading import Reading, Rows
+from echocast.forecasting.series_model import SeriesModel
+from echocast.forecasting.timeline import Timeline
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """All that a fit has learned: for each series, an ensemble for each target."""
+    """All that a fit has learned: how to read the table, and a model for each series."""
 
     options: Options
-    columns: Columns
-    series: dict[Key, list[Ensemble]]
+    reading: Reading
+    series: dict[Key, SeriesModel]
+
+    @property
+    def timeline(self) -> Timeline:
+        """Of the first series. All have its zone, and all or none are counters."""
+        return next(iter(self.series.values())).track.timeline
+
+    def read(self, table: pd.DataFrame, how: Reading) -> list[Rows]:
+        line = self.timeline
+        return reading.read_later(table, how, self.options, line.zone, line.kind != "counter")
+
+
+def remark_on(models: list[SeriesModel], options: Options) -> None:
+    """Warn of what the fit of these series could not do as usual, or as it was asked to."""
+
+    def warn(remark: str, keys: list[Key]) -> None:
+        if keys:
+            checks.warn(f"{ids.subject(list(dict.fromkeys(keys)))}: {remark}")
+
+    fits = [(model.track.key, each) for model in models for each in model.checkpoints]
+    warn(
+        "too short for a network, so it gets a simple forecast.",
+        [key for key, fit in fits if fit.is_simple],
+    )
+    warn(
+        "a value far beyond all the others is left out of the fit, as a gap is.",
+        [key for key, fit in fits if fit.outliers],
+    )
+    for period in options.season or ():
+        reason = f"it needs more than {period + 1:,.0f} rows" if period >= 2 else "it is under 2"
+        unused = [key for key, fit in fits if round(period) not in [s.lag for s in fit.seasons]]
+        if period != 1:
+            warn(f"season={period:g} has no effect, as {reason}.", unused)
+    if horizon := options.horizon:
+        warn(
+            f"errors cannot be measured as far as horizon={horizon:,}, as that needs "
+            f"{2 * horizon:,} rows. The intervals out there are extrapolated.",
+            [key for key, fit in fits if not fit.is_simple and fit.rows < 2 * horizon],
+        )

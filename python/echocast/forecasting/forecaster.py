@@ -1,31 +1,54 @@
 """Forecaster, from a table to a dated forecast with intervals."""
 
+import contextlib
 import os
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any, Self
+import threading
+from collections.abc import Hashable, Iterable, Iterator
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from echocast import archive, checks, rules
+from echocast import archive, checks, loading, locks, rules
+from echocast.checks import Array
 from echocast.errors import NotTrainedError
-from echocast.forecasting import arrivals, backtests, figures, jobs, options, panel, results, saving
+from echocast.forecasting import (
+    backtests,
+    figures,
+    files,
+    ids,
+    options,
+    panel,
+    reading,
+    results,
+    saving,
+    series_model,
+    updates,
+)
+from echocast.forecasting import future as plans
 from echocast.forecasting.backtests import Backtest
-from echocast.forecasting.columns import Columns, as_table, find_columns
-from echocast.forecasting.ensemble import Ensemble
-from echocast.forecasting.fitted import Fitted
+from echocast.forecasting.columns import Columns, as_names, unused_name
+from echocast.forecasting.fitted import Fitted, remark_on
 from echocast.forecasting.options import Options
+from echocast.forecasting.reading import Absent, Reading
+from echocast.forecasting.roles import Roles
+from echocast.forecasting.tracks import Track
+from echocast.forecasting.updates import Update
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Table: TypeAlias = pd.DataFrame | pd.Series
+Names = Hashable | Iterable[Hashable]
 Levels = float | Iterable[float] | None
-_REMARKS = {
-    "is_simple": "{}: too short for a network, so it gets a simple forecast.",
-    "outliers": "{}: a value far beyond all the others is left out of the fit, as a gap is.",
-}
+_ROLES = ("time", "target", "exog", "series")
 
 
 class Forecaster:
     """Forecasts the series of a pandas table, each by its own ensemble of small networks.
+
+    Threads can share one: those that change it take turns, and the others do not wait.
 
     Keyword Args:
         seed (0): Of the reservoirs.
@@ -36,99 +59,113 @@ class Forecaster:
         timezone: Such as "Europe/Berlin". Times with another zone are converted to it, and times
             with none are taken to be in it. The calendar always follows the local clock.
         dayfirst: Whether 01/02/2024 is in February, where the dates themselves do not show it.
+        decimal: The decimal mark of numbers that are text, where they do not show it.
         n_threads (one for each core): It never changes a result.
     """
 
-    __slots__ = ("_fitted", "_options")
+    __slots__ = ("__weakref__", "_fitted", "_last_update", "_options", "_source", "_turn")
+    _fitted: Fitted | None
+    _source: locks.Version | None  # the file that it was loaded from
+    _turn: threading.Lock
+    _last_update: Update | None
 
     def __init__(self, **keywords: Any) -> None:
-        self._options = Options().changed(**keywords)
-        self._fitted: Fitted | None = None
+        self._start(Options().changed(**keywords), None)
 
     def fit(
         self,
-        data: pd.DataFrame | pd.Series,
-        time: Any = None,
-        target: Any = None,
-        exog: Any = None,
-        series: Any = None,
-        season: Any = None,
-        executor: Any = None,
+        data: Table,
+        time: Names = None,
+        target: Names = None,
+        exog: Names = None,
+        series: Names = None,
+        season: float | Iterable[float] | None = None,
+        executor: Executor | None = None,
+        absent: Absent | None = None,
     ) -> Self:
         """Learn from a table afresh, and return the forecaster. If it fails, nothing changes.
 
         Args:
-            data: Rows in any order. Absent rows and missing values are gaps, and are bridged.
-            time: The column or index of dates, or of a counter. By default it is found.
+            data: Rows in any order. Missing values are gaps, and are bridged.
+            time: The column or index of dates, of a counter, or its parts. By default found.
             target: One column or several. By default, every other column of numbers.
             exog: Columns known ahead: numbers, booleans or categories.
-            series: The column, or columns, of ids. By default it is found if times repeat.
+            series: The column, or columns, of ids; [] for none. By default they are found.
             season: In place of the constructor's.
             executor: A `concurrent.futures.Executor` for the series, in place of threads.
+            absent: Whether a time with no row is a "zero" or a "gap". Unset, it is a gap, but
+                counts that seem to have lost their zeros are an error.
         """
         chosen = self._options if season is None else self._options.changed(season=season)
-        table = as_table("data", data)
-        columns = find_columns(table, time, target, exog, series)
-        tracks = panel.read_tracks(table, columns, chosen)
-        work = [(values, t.covariates, t.timeline, chosen) for t in tracks for values in t.values.T]
-        done = iter(jobs.run_all(Ensemble.fitted, work, executor, chosen.threads))
-        by_key = {track.key: [next(done) for _ in columns.targets] for track in tracks}
-        for field, remark in _REMARKS.items():
-            if keys := [
-                key for key, each in by_key.items() if any(getattr(e, field) for e in each)
-            ]:
-                checks.warn(
-                    remark.format(
-                        f"Series {panel.list_of(keys)}" if columns.series else "The series"
-                    )
-                )
-        self._fitted = Fitted(
-            chosen.changed(dayfirst=panel.day_order(table, columns, chosen.dayfirst)),
-            columns,
-            by_key,
-        )
+        roles = {"time": time, "target": target, "exog": exog, "series": series}
+        tracks, how = _read(data, roles, absent, chosen)
+        results.require_room(chosen.horizon or 0, len(tracks), 0)
+        models = series_model.fit_all([(track, track.end) for track in tracks], chosen, executor)
+        remark_on(models, chosen)
+        with self._turn:
+            self._fitted = Fitted(chosen, how, {model.track.key: model for model in models})
+            self._source = self._last_update = None
         return self
 
-    def predict(self, horizon: int, future: Any = None, level: Levels = (80, 95)) -> pd.DataFrame:
+    def predict(
+        self, horizon: int, future: Table | None = None, level: Levels = (80, 95)
+    ) -> pd.DataFrame:
         """The next `horizon` steps of each series: [series], time, and each target with its bounds.
 
         Args:
             horizon: The number of steps.
             future: The covariates at those times, if the fit had any. Without a time column its
-                rows are taken in order; without the series column they serve all series.
+                rows are taken in order; without the series column they serve all series. By
+                default they are the last rows given to `fit` or `update` that had no target.
             level: The percentages that the intervals are to cover; None for no intervals.
         """
-        fitted, levels = self._require_fitted(), options.levels(level)
-        steps, columns = options.steps_ahead("horizon", horizon), fitted.columns
-        names = [name for t in columns.targets for name in results.bound_names(t, levels)]
-        size = 24 * steps * len(fitted.series) * (len(names) + 2)
-        checks.fits_in_memory(f"A forecast of {steps:,} steps", size, "Lower the horizon.")
-        known = arrivals.future_covariates(fitted, future, steps)
-        times = [
-            each[0].timeline.at(each[0].end + np.arange(steps)) for each in fitted.series.values()
-        ]
-        blocks = [
-            [column for ensemble in each for column in ensemble.forecast(known[key], levels)]
-            for key, each in fitted.series.items()
-        ]
-        return results.table_of(
-            columns, list(fitted.series), times, results.named_columns(names, blocks)
-        )
+        fitted = self._require_fitted()
+        return _forecast(fitted, list(fitted.series), horizon, future, options.levels(level))
 
-    def update(self, new_rows: pd.DataFrame | pd.Series) -> Self:
-        """Take in later rows of any of the series, without fitting again. All or none are taken."""
-        self._fitted = arrivals.with_new_rows(self._require_fitted(), new_rows)
+    def update(
+        self,
+        new_rows: Table,
+        revise: bool = False,
+        append: bool = False,
+        executor: Executor | None = None,
+    ) -> Self:
+        """Take in rows of any series, read as the fit read its own. All or none are taken.
+
+        Rows that the model has already change nothing, late ones fill their gaps, and a new series
+        is fitted. Only the latest 60 rows or two seasons can change.
+
+        Args:
+            revise: Take another value for a known time as a correction, and not as an error.
+            append: Take rows without times as new, even if they equal the last ones.
+            executor: As for `fit`.
+        """
+        revise, append = checks.flag("revise", revise), checks.flag("append", append)
+        with self._turn:
+            self._fitted, self._last_update = updates.take(
+                self._require_fitted(), new_rows, revise, append, executor
+            )
         return self
+
+    @classmethod
+    @contextlib.contextmanager
+    def updating(cls, path: str | os.PathLike[str]) -> Iterator["Forecaster"]:
+        """Load a file, and save it at the end of the block if it has changed. Others wait."""
+        with locks.locked(path):
+            model = load_forecaster(path)
+            before = model._fitted
+            yield model
+            if model._fitted is not before:
+                model.save(path)
 
     def backtest(
         self,
-        data: pd.DataFrame | pd.Series,
+        data: Table,
         horizon: int,
         windows: int = 5,
         step: int | None = None,
         level: Levels = (80, 95),
         refit: bool = True,
-        executor: Any = None,
+        executor: Executor | None = None,
         **roles: Any,
     ) -> Backtest:
         """Forecast the end of the data from earlier origins. The forecaster does not change.
@@ -139,9 +176,10 @@ class Forecaster:
             windows: The number of origins. The last window ends with the data.
             step: Rows between origins; by default the horizon.
             refit: Fit afresh at each origin. False fits at the first, and updates to the others.
-            **roles: `time`, `target`, `exog`, `series` and `season`; by default the last fit's.
+            **roles: `time`, `target`, `exog`, `series`, `season` and `absent`; by default the
+                last fit's.
         """
-        checks.known_keywords("backtest", roles, ["time", "target", "exog", "series", "season"])
+        checks.known_keywords("backtest", roles, [*_ROLES, "season", "absent"])
         steps = options.steps_ahead("horizon", horizon)
         schedule = backtests.Schedule(
             steps,
@@ -150,95 +188,159 @@ class Forecaster:
             checks.flag("refit", refit),
             options.levels(level),
         )
-        chosen = self._fitted.options if self._fitted else self._options
+        fitted = self._fitted
+        chosen = fitted.options if fitted else self._options
         if (season := roles.pop("season", None)) is not None:
             chosen = chosen.changed(season=season)
-        table = as_table("data", data)
-        columns = find_columns(table, **_roles_of(self.columns if self._fitted else None) | roles)
-        return backtests.run(
-            panel.read_tracks(table, columns, chosen), columns, chosen, schedule, executor
-        )
+        absent = roles.pop("absent", fitted.reading.absent if fitted else None)
+        usual = _roles_of(fitted.reading) if fitted else {}
+        tracks, how = _read(data, usual | roles, absent, chosen)
+        return backtests.run(tracks, how.columns, chosen, schedule, executor)
 
     def plot(
-        self, horizon: int, future: Any = None, level: Levels = (80, 95), series: Any = None
-    ) -> Any:
+        self,
+        horizon: int,
+        future: Table | None = None,
+        level: Levels = (80, 95),
+        series: object = None,
+    ) -> "Figure":
         """A figure of the latest rows and the forecast with its bands.
 
         It shows the first six series and targets, or those of the id given as `series`.
         """
-        fitted, levels = self._require_fitted(), options.levels(level)
-        keys = list(fitted.series) if series is None else [panel.pick(series, fitted.series)]
-        few, panels = Forecaster(), []
-        for key in keys[: max(figures.MOST_PANELS // len(fitted.columns.targets), 1)]:
-            few._fitted = replace(fitted, series={key: fitted.series[key]})
-            forecast = few.predict(horizon, future, levels)
-            for target, ensemble in zip(fitted.columns.targets, fitted.series[key], strict=True):
-                latest = ensemble.latest[-max(4 * len(forecast), 48) :]
-                times = ensemble.timeline.at(np.arange(ensemble.end - len(latest), ensemble.end))
-                panels.append((key, target, pd.Series(latest, times), forecast))
-        return figures.of_forecast(panels[: figures.MOST_PANELS], fitted.columns.time, levels)
+        fitted, levels, panels = self._require_fitted(), options.levels(level), []
+        columns = fitted.reading.columns
+        keys = list(fitted.series) if series is None else [ids.pick(series, fitted.series)]
+        for key in keys[: max(figures.MOST_PANELS // len(columns.targets), 1)]:
+            forecast, track = (
+                _forecast(fitted, [key], horizon, future, levels),
+                fitted.series[key].track,
+            )
+            latest = track.past[-max(4 * len(forecast), 48) :]
+            times = track.timeline.at(np.arange(track.end - len(latest), track.end))
+            for target, values in zip(columns.targets, latest.T, strict=True):
+                panels.append((key, target, pd.Series(values, times), forecast))
+        return figures.of_forecast(panels[: figures.MOST_PANELS], columns.time, levels)
 
     def summary(self) -> pd.DataFrame:
-        """For each series and target: what the fit found, and its error out of sample (`mae`)."""
+        """For each series and target: what the fit found, and its error out of sample (`mae`).
+
+        `rows` counts the values, and `gaps` the steps between them that have none.
+        """
         fitted = self._require_fitted()
-        return pd.DataFrame(
-            dict(zip(fitted.columns.series, key, strict=True))
-            | {
-                "target": target,
-                "frequency": str(ensemble.timeline),
-                "seasons": [season.lag for season in ensemble.seasons],
-                "rows": ensemble.rows,
-                "gaps": ensemble.gaps,
-                "outliers": ensemble.outliers,
-                "method": "simple" if ensemble.is_simple else "networks",
-                "mae": ensemble.error,
-                "best": str(ensemble.members[ensemble.blend.weights.argmax()].recipe),
-            }
-            for key, each in fitted.series.items()
-            for target, ensemble in zip(fitted.columns.targets, each, strict=True)
-        )
+        columns = fitted.reading.columns
+        keys, facts = [], []
+        for key, model in fitted.series.items():
+            for target, ensemble in zip(columns.targets, model.ensembles, strict=True):
+                keys.append(key)
+                facts.append({"target": target, **ensemble.summary()})
+        own = pd.DataFrame(facts).rename(columns=lambda name: unused_name(name, columns.series))
+        return pd.concat([pd.DataFrame(keys, columns=list(columns.series)), own], axis=1)
 
     @property
     def columns(self) -> Columns:
         """The `time`, `targets`, `series` and `exog` of the last fit."""
-        return self._require_fitted().columns
+        return self._require_fitted().reading.columns
 
     @property
     def gaps(self) -> int:
         """How many absent or missing values have been bridged."""
-        return sum(
-            ensemble.gaps for each in self._require_fitted().series.values() for ensemble in each
-        )
+        return sum(model.gaps for model in self._require_fitted().series.values())
+
+    @property
+    def last_update(self) -> Update | None:
+        """What the latest `update` did with its rows."""
+        return self._last_update
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one .npz file at exactly `path`, for `echocast.load`."""
-        archive.write(path, self.__getstate__())
+        """Write one .npz file at exactly `path`, for `echocast.load`.
+
+        An updated model does not replace its own file if another program has changed that since.
+        """
+        files.refuse_table_name(path)
+        with locks.locked(path), self._turn:
+            source, found = self._source, locks.version_of(path)
+            is_own = source is not None and found is not None and source.path == found.path
+            if is_own and self._last_update and source != found:
+                raise OSError(
+                    f"{path} has changed since it was loaded, and saving would undo that. Update "
+                    "it in a block `with Forecaster.updating(path) as model:`, which takes turns."
+                )
+            archive.write(path, self.__getstate__())
+            if is_own:
+                self._source = locks.version_of(path)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if type(self) is Forecaster and not name.startswith("_"):
+            raise AttributeError(f"{name} cannot be assigned. Make a new Forecaster, and fit it.")
+        object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
         given = [f"{k}={v!r}" for k, v in vars(self._options).items() if v != getattr(Options, k)]
         status = "not fitted"
         if fitted := self._fitted:
-            targets = checks.show(list(fitted.columns.targets))
+            targets = checks.show(list(self.columns.targets))
             status = f"{targets} in {len(fitted.series):,} series, {self.gaps:,} gap(s) bridged"
         return f"<Forecaster({', '.join(given)}), {status}>"
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, Array]:
         return saving.to_arrays(self._options, self._fitted)
 
-    def __setstate__(self, arrays: dict[str, Any]) -> None:
-        self._options, self._fitted = saving.from_arrays(arrays)
+    def __setstate__(self, arrays: dict[str, Array]) -> None:
+        self._start(*saving.from_arrays(arrays))
+
+    def _start(self, given: Options, fitted: Fitted | None) -> None:
+        self._options, self._fitted = given, fitted
+        locks.give_turn(self)
+        self._source = self._last_update = None
 
     def _require_fitted(self) -> Fitted:
-        if self._fitted is None:
+        if (fitted := self._fitted) is None:
             raise NotTrainedError("This forecaster is not fitted yet. Call fit(data) first.")
-        return self._fitted
+        return fitted
 
 
-def _roles_of(columns: Columns | None) -> dict[str, Any]:
-    if columns is None:
-        return dict.fromkeys(["time", "target", "exog", "series"])
-    time, exog = (
-        None if columns.numbered else columns.time_parts or columns.time,
-        [label for label, _ in columns.exog],
-    )
-    return {"time": time, "target": columns.targets, "exog": exog, "series": columns.series}
+def load_forecaster(path: str | os.PathLike[str]) -> Forecaster:
+    model = loading.load(path)
+    if not isinstance(model, Forecaster):
+        raise ValueError(f"{path} holds a {type(model).__name__}. Give a file of a Forecaster.")
+    return model
+
+
+def _read(
+    data: object, roles: dict[str, Names], absent: Absent | None, chosen: Options
+) -> tuple[list[Track], Reading]:
+    if absent is not None:
+        checks.choice("absent", absent, ["zero", "gap"])
+    asked = Roles(*(as_names(role, roles.get(role)) for role in _ROLES))
+    return panel.first_tracks(*reading.read_first(data, asked, absent, chosen))
+
+
+def _roles_of(how: Reading) -> dict[str, Names]:
+    columns = how.columns
+    return {
+        "time": columns.times,
+        "target": columns.targets,
+        "exog": columns.covariates,
+        "series": columns.series or None,
+    }
+
+
+def _forecast(
+    fitted: Fitted, keys: list[ids.Key], horizon: int, future: object, levels: tuple[float, ...]
+) -> pd.DataFrame:
+    steps, columns = options.steps_ahead("horizon", horizon), fitted.reading.columns
+    names = [name for target in columns.targets for name in results.bound_names(target, levels)]
+    results.require_room(steps, len(keys), len(names) + 2)
+    models = [fitted.series[key] for key in keys]
+    if not all(model.track.timeline.reaches(model.track.end + steps) for model in models):
+        raise ValueError(
+            f"horizon={steps:,} goes past the last time that can be written. Lower it."
+        )
+    known = plans.covariates(fitted, future, keys, steps)
+    times = [model.track.timeline.at(model.track.end + np.arange(steps)) for model in models]
+    blocks = [
+        [column for ensemble in model.ensembles for column in ensemble.forecast(ahead, levels)]
+        for model, ahead in zip(models, known, strict=True)
+    ]
+    return results.table_of(columns, keys, times, results.named_columns(names, blocks))

@@ -70,17 +70,3 @@ class History:
             seasonal += profile_at(shape, clock)
         bridged = filled((values - seasonal)[:, None])[:, 0] + seasonal
         return np.where(self.known, values, bridged.clip(np.nanmin(values), np.nanmax(values)))
-
-
-def wild_rows(values: Array, seasons: list[Season], explained: Array) -> Array:
-    """The very few values that lie beyond all others by twice their range, as typing errors do."""
-    ranked = np.sort(values[~np.isnan(values)])
-    most = 1 + len(ranked) // 300
-    if len(ranked) < 20 or ranked[len(ranked) // 4] == ranked[-len(ranked) // 4]:
-        return np.zeros(0, int)
-    low, high = ranked[most], ranked[-1 - most]
-    rows = np.flatnonzero((np.abs(values - (low + high) / 2) > 2.5 * (high - low)) & ~explained)
-    for season in seasons[-1:]:  # one that comes back each year is real
-        apart = np.abs(np.abs(rows[:, None] - rows) - season.period)
-        rows = rows[~(apart <= 1 + season.period / 50).any(axis=1)]
-    return rows

@@ -7,6 +7,7 @@ import numpy as np
 
 from echocast.checks import Array
 from echocast.forecasting.seasons import Season
+from echocast.rules import Count
 
 # Beyond this many, covariates are not repeated at the lags.
 _MOST_LAGGED = 24
@@ -33,7 +34,7 @@ class Encoder:
 
     used: Array
     scaling: Array
-    lags: tuple[int, ...]
+    lags: tuple[Count, ...]
     recent: Array  # the last max(lags) rows
 
     @classmethod
@@ -51,12 +52,17 @@ class Encoder:
         return cls(used, scaling, tuple(lags), (table[: max(lags)] - scaling[0]) / scaling[1])
 
     def encode(
-        self, covariates: Array, clocks: Array, seasons: list[Season]
+        self, covariates: Array, clocks: Array, seasons: list[Season], is_final: bool = True
     ) -> tuple[Inputs, Self]:
-        """The inputs at the next positions, and the encoder that has moved past them."""
+        """The inputs at the next positions, and the encoder that has moved past them.
+
+        If more rows may follow (not `is_final`), a gap is not bridged toward the row after it, so
+        that it does not matter where the rows are cut.
+        """
         rows, memory = len(covariates), len(self.recent)
         new = (covariates[:, self.used] - self.scaling[0]) / self.scaling[1]
-        table = filled(np.vstack([self.recent, new.clip(-_FURTHEST, _FURTHEST)]))
+        table = np.vstack([self.recent, new.clip(-_FURTHEST, _FURTHEST)])
+        table = filled(table) if is_final else _carried(table)
         lagged = np.hstack([table[memory - lag :][:rows] for lag in (0, *self.lags)])
         moved = type(self)(self.used, self.scaling, self.lags, table[-memory:].copy())
         return Inputs(clocks, lagged, _calendar(clocks, seasons)), moved
@@ -68,8 +74,15 @@ def filled(table: Array) -> Array:
     table, rows = table.copy() if gappy.size else table, np.arange(len(table))
     for column in gappy:
         known = ~np.isnan(table[:, column])
-        table[:, column] = np.interp(rows, rows[known], table[known, column])
+        if known.any():
+            table[:, column] = np.interp(rows, rows[known], table[known, column])
     return table
+
+
+def _carried(table: Array) -> Array:
+    """With each gap taking the value before it. The first row has no gap."""
+    rows = np.where(np.isnan(table), 0, np.arange(len(table))[:, None])
+    return np.take_along_axis(table, np.maximum.accumulate(rows), axis=0)
 
 
 def _calendar(clocks: Array, seasons: list[Season]) -> Array:

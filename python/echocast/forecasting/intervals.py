@@ -8,6 +8,7 @@ from scipy.optimize import isotonic_regression
 from scipy.special import stdtrit
 
 from echocast.checks import Array
+from echocast.rules import NonNegative, Positive, Probability
 
 _SHARES = np.linspace(0, 1, 101)
 _POWERS = (0.0, 0.5, 1.0)
@@ -19,11 +20,11 @@ class Spread:
     """An error is its step's usual size, times the forecast to a power, times a random factor."""
 
     sizes: Array  # by step
-    growth: float  # past the last step, sizes grow with this power of the step
-    power: float
-    least: float  # smaller forecasts count as this size
+    growth: Probability  # past the last step, sizes grow with this power of the step
+    power: Probability
+    least: Positive  # smaller forecasts count as this size
     quantiles: Array  # of the factor's magnitude
-    samples: float  # how many independent errors all that rests on
+    samples: NonNegative  # how many independent errors all that rests on
 
     @classmethod
     def of(cls, forecasts: Array, truth: Array, values: Array, samples: float) -> Self:

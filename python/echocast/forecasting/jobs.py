@@ -1,7 +1,13 @@
 """Runs one function on many series: on threads, or on the caller's executor."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import contextlib
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
 from echocast import checks
@@ -10,13 +16,33 @@ from echocast.waiting import result_of, submit_to
 
 # On fewer rows than this a fit is mostly Python, and threads would only wait for each other.
 _ROWS_FOR_THREADS = 500
+# Fewer fits than this do not repay starting a process.
+_FITS_A_PROCESS = 30
+
+
+@dataclass(frozen=True)
+class Processes:
+    """Stands for so many cores: processes if there are enough jobs for them, and else threads.
+
+    Only a program can ask for this: a new process imports the main module again.
+    """
+
+    most: int
+
+
+Runner = Executor | Processes
 
 
 def run_all(
-    work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], executor: Any, threads: int
+    work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], executor: Runner | None, threads: int
 ) -> list[Any]:
     """work(*job) for each job, whose first item is its rows. A lone job gets a parallel `map`."""
-    executor = checks.executor(executor)
+    if isinstance(executor, Processes):
+        with _process_pool(min(executor.most, len(jobs) // _FITS_A_PROCESS)) as processes:
+            return run_all(work, jobs, processes, executor.most)
+    checks.executor(executor)
+    if not jobs:
+        return []
     is_worthwhile = sum(len(job[0]) for job in jobs) >= _ROWS_FOR_THREADS * len(jobs)
     pool, futures, results = ThreadPoolExecutor(threads, "echocast"), [], []
     try:
@@ -33,3 +59,29 @@ def run_all(
         for future in futures[len(results) :]:
             future.cancel()
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextlib.contextmanager
+def _process_pool(workers: int) -> Iterator[Executor | None]:
+    if workers < 2:
+        yield None
+        return
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _serve_parent) as pool:
+        try:
+            yield pool
+        except BaseException:
+            for worker in multiprocessing.active_children():
+                worker.kill()
+            raise
+
+
+def _serve_parent() -> None:
+    """A worker leaves Ctrl-C to its parent, and ends with it however that ends."""
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()

@@ -20,6 +20,8 @@ from echocast.stream import Stream
 from echocast.weights.matrices import Matrix
 
 FLAT = Shape(batched=False, flat=True)
+# In standard deviations. A network that read a larger value would count as diverged.
+_FURTHEST = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,16 +55,18 @@ class Member:
 
     def forecast(self, inputs: Inputs) -> Array:
         """NaN from where the network goes astray."""
-        steps = self._look_ahead(self.stream, inputs.clocks.shape[1], self._exog(inputs))
+        steps = self._look_ahead(self.stream, inputs.clocks.shape[1], self.exog(inputs))
         adjusted = self.transform.summed(self.recent, cut_astray(steps, self.bounds))
         return self.transform.bent(adjusted + self.transform.seasonal(inputs.clocks))
 
     def after(self, values: Array, inputs: Inputs) -> tuple[Self, Array]:
         """Having taken in new values, and its error at each. Its own forecasts bridge NaN."""
-        transform, stream, exog = self.transform, self.stream.copy(), self._exog(inputs)
+        transform, stream, exog = self.transform, self.stream.copy(), self.exog(inputs)
         seasonal, surprises = transform.seasonal(inputs.clocks), np.zeros(len(values))
         new = transform.unbent(values) - seasonal
         adjusted, memory, missing = np.append(self.recent, new), transform.memory, np.isnan(new)
+        shift, scale = self.model.weights.scaling[:, 0]
+        readable = shift - _FURTHEST * scale, shift + _FURTHEST * scale
         edges = [0, *(np.flatnonzero(np.diff(missing)) + 1), len(new)]
         for start, stop in itertools.pairwise(edges):
             covariates = None if exog is None else exog[start:stop]
@@ -72,7 +76,7 @@ class Member:
                 bridge = transform.summed(adjusted[start : start + memory], steps)
                 adjusted[start + memory : stop + memory] = bridge
             steps = transform.differenced(adjusted[start : stop + memory])
-            surprises[start:stop] = steps - stream.track(steps, covariates)
+            surprises[start:stop] = steps - stream.track(steps.clip(*readable), covariates)
         errors = np.abs(transform.bent(new - surprises + seasonal) - values)
         return replace(self, stream=stream, recent=adjusted[len(new) :].copy()), errors
 
@@ -82,7 +86,7 @@ class Member:
         standing = state.reservoir, state.window, self.recent, self.bounds
         return Member.standing, (self.recipe, self.transform, self.model, None, *standing)
 
-    def _exog(self, inputs: Inputs) -> Array | None:
+    def exog(self, inputs: Inputs) -> Array | None:
         return inputs.exog(self.recipe.calendar) if self.recipe.units else None
 
     @staticmethod

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Annotated, Any, Self
 
 from echocast import checks, extension, rules
+from echocast.forecasting.cells import decimal_mark
 from echocast.rules import optional
 
 MAX_HORIZON = 1_000_000
@@ -47,6 +48,7 @@ class Options:
     horizon: Annotated[int | None, optional(steps_ahead)] = None
     timezone: Annotated[str | None, optional(_zone)] = None
     dayfirst: Annotated[bool | None, optional(checks.flag)] = None
+    decimal: Annotated[str | None, optional(decimal_mark)] = None
     n_threads: Annotated[int | None, rules.thread_count] = None
 
     def changed(self, **keywords: Any) -> Self:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from echocast.forecasting.seasons import Season
+from echocast.rules import Count, Whole
 
 # Past this many steps a season is too long to be a lag, and enters by the calendar alone.
 _LONGEST_LAG = 12_000
@@ -15,12 +16,12 @@ class Recipe:
     """How the series is prepared, what the network reads, and its size."""
 
     log: bool = False
-    profiles: tuple[int, ...] = ()  # the seasons whose mean shape is taken out, by their index
+    profiles: tuple[Whole, ...] = ()  # the seasons whose mean shape is taken out, by their index
     decay: float = 1.0
-    differences: tuple[int, ...] = ()
-    lags: tuple[int, ...] = (1,)
+    differences: tuple[Count, ...] = ()
+    lags: tuple[Count, ...] = (1,)
     calendar: bool = False
-    units: int = 0  # 0 stands for exponential smoothers, whose readouts are set and not fitted
+    units: Whole = 0  # 0 stands for exponential smoothers, whose readouts are set and not fitted
     drive: float = 0.5
     # Most units read only a few inputs, and so can pick out how a covariate meets the calendar.
     focused: bool = False

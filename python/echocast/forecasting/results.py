@@ -1,14 +1,18 @@
 """Puts forecasts into tables."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from echocast import checks
 from echocast.checks import Array
 from echocast.forecasting.columns import Columns, Label
-from echocast.forecasting.panel import Key
+from echocast.forecasting.ids import Key
+
+_MOST_ROWS = 40_000_000
+
+Named = list[tuple[Label, Array | pd.Index]]
 
 
 def bound_names(target: Label, levels: Iterable[float]) -> list[Label]:
@@ -16,11 +20,15 @@ def bound_names(target: Label, levels: Iterable[float]) -> list[Label]:
     return [target, *(f"{target}_{side}_{level:g}" for level in levels for side in ("lo", "hi"))]
 
 
+def require_room(steps: int, series: int, columns: int) -> None:
+    what, remedy = f"A forecast of {steps:,} steps for {series:,} series", "Lower the horizon."
+    if steps * series > _MOST_ROWS:
+        raise ValueError(f"{what} has more than the limit of {_MOST_ROWS:,} rows. {remedy}")
+    checks.fits_in_memory(what, 24 * steps * series * columns, remedy)
+
+
 def table_of(
-    columns: Columns,
-    keys: Sequence[Key],
-    times: Sequence[pd.Index],
-    values: list[tuple[Label, Any]],
+    columns: Columns, keys: Sequence[Key], times: Sequence[pd.Index], values: Named
 ) -> pd.DataFrame:
     """Each key and index of times stands for a block of rows."""
     counts = [len(block) for block in times]
@@ -41,14 +49,6 @@ def joined(times: Sequence[pd.Index]) -> pd.Index:
     return times[0].append(list(times[1:]))
 
 
-def named_columns(
-    names: Sequence[Label], blocks: Sequence[Sequence[Array]]
-) -> list[tuple[Label, Any]]:
+def named_columns(names: Sequence[Label], blocks: Sequence[Sequence[Array]]) -> Named:
     """Each block has an array for each name."""
     return list(zip(names, np.concatenate(blocks, axis=1), strict=True))
-
-
-def own_names(columns: Columns) -> tuple[str, str]:
-    """What a backtest calls its origin and step columns, beside the caller's."""
-    taken = {columns.time, *columns.series, *columns.targets}
-    return "origin" + "_" * ("origin" in taken), "step" + "_" * ("step" in taken)

@@ -1,11 +1,14 @@
 """Which seasons a series has, and the shape of each."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from echocast import checks
 from echocast.checks import Array
+from echocast.rules import Whole
 
 # Periods so common that less evidence will do.
 _USUAL = (4, 7, 12, 24, 48, 52, 96, 144, 168, 288)
@@ -14,8 +17,8 @@ _LONGEST_DETECTED, _ROWS_TO_DETECT = 1500, 6000
 
 
 class Season(NamedTuple):
-    period: float  # in steps
-    microseconds: int = 0  # its length on the local clock, or 0 if it just counts steps
+    period: Annotated[float, partial(checks.number, low=1, high=1e15)]  # in steps
+    microseconds: Whole = 0  # its length on the local clock, or 0 if it just counts steps
 
     @property
     def lag(self) -> int:

@@ -1,5 +1,6 @@
-"""Reads dates and times from text. One spelling must explain the whole column."""
+"""Reads dates and times from text. One format must explain the whole column."""
 
+import contextlib
 import datetime as dt
 import re
 
@@ -7,97 +8,119 @@ import numpy as np
 import pandas as pd
 
 from echocast.checks import Array, show
-from echocast.forecasting import cells
+from echocast.forecasting import cells, zones
 
-_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
-_FIELDS = {
-    "Y": r"(?P<year>[12]\d{3})",
-    "y": r"(?P<year>\d\d)",
-    "m": r"(?P<month>\d\d?)",
-    "n": r"(?P<month>\d\d)",
-    "d": r"(?P<day>\d\d?)(?:ST|ND|RD|TH)?",
-    "e": r"(?P<day>\d\d)",
-    "b": rf"(?P<name>{'|'.join(_MONTHS)})(?:R?UARY|CH|IL|E|Y|UST|T|T?EMBER|OBER)?",
-    "q": r"(?P<quarter>[1-4])",
-    "w": r"(?P<week>\d\d?)(?:-?(?P<weekday>[1-7]))?",
-    "_": r"[-/., ]{0,2}",
-    "~": r"[-/., ]{1,2}",
-    ".": r"\. ?",
-}
-# Each separator is a layout of its own: a mix of them is the trace of a spreadsheet that has
-# swapped day and month in some rows.
-_LAYOUTS = {
-    layout: re.compile(
-        r"(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? )?"
-        + "".join(_FIELDS.get(letter, letter) for letter in layout)
-    )
-    for layout in (
-        *(mark.join(order) for order in ("Ymd", "dmY", "mdY", "dmy", "mdy") for mark in "-/."),
-        *("y-n-e", "y/n/e", "Yne", "Y-m", "Y/m", "Y.n", "m-Y", "m/Y", "n.Y", "Y_Mm", "Y年m月d日"),
-        *("d_b_Y", "d_b_y", "b_d~Y", "b_d~y", "Y_b_d", "b_Y", "b_y", "Y_b", "Y_Qq", "Qq_Y", "Y_Ww"),
-    )
-}
-_DAY_CLOCK_OFFSET = re.compile(
+# Each separator is a format of its own: a mix of them is the trace of a spreadsheet that has
+# swapped day and month in some rows. `_plain_day` writes a month's name as M and its number.
+FORMATS = (
+    *(
+        mark.join(f"%{field}" for field in order)
+        for order in ("Ymd", "dmY", "mdY", "dmy", "mdy", "Ym", "mY")
+        for mark in "-/."
+    ),
+    *("%y-%m-%d", "%y/%m/%d", "%Y%m%d", "%Y年%m月%d日", "%Y年%m月", "%G W%V %u"),
+    *("%d M%m %Y", "%d M%m %y", "M%m %d %Y", "M%m %d %y", "%Y M%m %d"),
+    *("M%m %Y", "M%m %y", "%Y M%m"),
+)
+_SHAPES = {spelling: re.sub(r"(%.)+", "9", spelling) for spelling in FORMATS}
+_WEEKDAY = re.compile(r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? ")
+_DAY_CLOCK_ZONE = re.compile(
     r"(.{0,40}?)(?:(?:,? {1,3}|(?<=\d)T)"
     r"(\d\d?(?::\d\d){0,2}(?:[.,]\d+)? ?[AP]M|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?"
     r"|(?:(?<=T)|(?<=\d{4}-\d\d-\d\d ))(?:\d\d){1,2}|(?<=T)\d{6}(?:[.,]\d+)?)"
-    r" ?(Z|UTC|GMT|(?:UTC|GMT)?[+-](?:[01]?\d|2[0-3])(?::?[0-5]\d)?)?)?"
+    r" ?(Z|UTC|[A-Z]{2,4}T|(?:UTC|GMT)?[+-](?:[01]?\d|2[0-3])(?::?[0-5]\d)?)?)?"
 )
 _CLOCK = re.compile(r"(\d\d?):?(\d\d)?:?(\d\d(?:[.,]\d+)?)? ?([AP]M)?")
-_OFFSET = re.compile(r"([+-])(\d\d??):?(\d\d)?$")
+_TIME_LIKE = re.compile(
+    r"\d:\d\d|\d[-/.]\d\d?[-/.]\d|\b(19|20)\d\d\b\W*\w|\w\W+(19|20)\d\d\b|^\d\d?[-/]\d\d?$"
+)
 
 
 def is_date(text: str) -> bool:
-    """Whether some spelling explains this one cell."""
-    day = _split(text)[0]
-    return any(_day(layout, day) for layout in _LAYOUTS)
+    """Whether some format explains this one cell."""
+    day = _plain_day(_split(text)[0])
+    for spelling in _formats_for(day):
+        with contextlib.suppress(ValueError):
+            return bool(dt.datetime.strptime(day, spelling))
+    return False
 
 
-def read(column: pd.Series, dayfirst: bool | None, groups: pd.Series | None) -> pd.Series:
+def resembles_time(text: str) -> bool:
+    """Whether the cell may be a time in a spelling that is not known here."""
+    return bool(_TIME_LIKE.search(text) or re.search(r"\bM\d+ \d|\d M\d", _plain_day(text.upper())))
+
+
+def puts_day_first(spelling: str | None) -> bool | None:
+    """None for a format that leaves no doubt about the order of day and month."""
+    found = re.match(r"%([dm])[-/.]%[dm]", spelling or "")
+    return found[1] == "d" if found else None
+
+
+def read(
+    column: pd.Series,
+    dayfirst: bool | None,
+    series: Array,
+    usual: str | None = None,
+    zone: str | None = None,
+) -> tuple[pd.Series, str | None]:
+    """The times, and their format if they show it.
+
+    `series` numbers the series of each row. `usual` is taken if it explains all the days.
+    """
     codes, texts = cells.distinct(column)
     parts = np.array([_split(text) for text in texts], object)
-    (day_of, days), (clock_of, clocks), (offset_of, offsets) = (
+    (day_of, days), (clock_of, clocks), (zone_of, marks) = (
         (of[codes], values) for of, values in map(pd.factorize, parts.T)
     )
-    readings = _readings(column, day_of, list(days))
+    readings = _readings(column, day_of, [_plain_day(day) for day in days])
     since_midnight = np.array([_clock(text) for text in clocks], "m8[us]")[clock_of]
     cells.refuse(column, np.isnat(since_midnight), "which is no time of day. Correct the cell.")
-    readings = {layout: dates[day_of] + since_midnight for layout, dates in readings.items()}
-    series = np.zeros(len(column), int) if groups is None else pd.factorize(groups)[0]
-    times = _choose(column, readings, dayfirst, series)
+    readings = {spelling: dates[day_of] + since_midnight for spelling, dates in readings.items()}
+    if usual in readings:
+        readings = {usual: readings[usual]}
+    chosen = _choose(
+        column, readings, puts_day_first(usual) if dayfirst is None else dayfirst, series
+    )
+    times = pd.Series(readings[chosen[0]], column.index, name=column.name)
+    spelling = chosen[0] if len(chosen) == 1 else None
 
-    zoned = (offsets != "")[offset_of]
+    zoned = (marks != "")[zone_of]
     if not zoned.any():
-        return pd.Series(times, column.index, name=column.name)
-    east = np.array([_offset(text) for text in offsets], "m8[m]")[offset_of]
+        return times, spelling
+    east = zones.offsets(list(marks), times, zone)[zone_of]
     last = east[zoned][-1]
     # A bare date is midnight in the column's offset, provided that there is only one.
     unknown = ~zoned & ((clocks != "")[clock_of] | (east[zoned] != last).any())
     cells.refuse(column, unknown, "which lacks the UTC offset that other rows have. Add it.")
-    instants = pd.Series(times - np.where(zoned, east, last), column.index, name=column.name)
-    return instants.dt.tz_localize("UTC").dt.tz_convert(dt.timezone(last.item()))
+    return zones.with_offsets(times, np.where(zoned, east, last), zone), spelling
 
 
 def _split(text: str) -> tuple[str, ...]:
-    found = _DAY_CLOCK_OFFSET.fullmatch(text.upper().replace("\u202f", " ").replace("\xa0", " "))
-    return found.groups("") if found else (text, "", "")
+    found = _DAY_CLOCK_ZONE.fullmatch(text.upper().replace("\u202f", " ").replace("\xa0", " "))
+    return found.groups("") if found else (text.upper(), "", "")
 
 
-def _day(layout: str, text: str) -> dt.date | None:
-    if not (found := _LAYOUTS[layout].fullmatch(text)):
-        return None
-    fields = found.groupdict()
-    year = int(fields["year"]) + 2000 * ("y" in layout)
-    if "name" in fields:
-        month = _MONTHS.index(fields["name"]) + 1
-    else:
-        month = int(fields.get("month", 3 * int(fields.get("quarter", 1)) - 2))
-    try:
-        if "week" in fields:
-            return dt.date.fromisocalendar(year, int(fields["week"]), int(fields["weekday"] or 1))
-        return dt.date(year, month, int(fields.get("day", 1)))
-    except ValueError:
-        return None
+def _plain_day(text: str) -> str:
+    """With the words of a date, its quarter or its week written as `FORMATS` has them."""
+    text = _WEEKDAY.sub("", text)
+    if not re.search("[A-Z]", text):
+        return text
+    if week := re.fullmatch(r"(\d{4})\W{0,2}K?W ?(\d\d?)(?:-?([1-7]))?", text):
+        return f"{week[1]} W{week[2]} {week[3] or 1}"
+    words = re.findall(r"[QM]\d\d?\b|\d+|[^\W\d]+", re.sub(r"(?<=\d)(ST|ND|RD|TH)\b", "", text))
+    for at, word in enumerate(words):
+        if re.fullmatch("Q[1-4]", word):
+            words[at] = f"M{3 * int(word[1]) - 2}"
+        elif month := cells.month_number(word):
+            words[at] = f"M{month}"
+    return " ".join(words)
+
+
+def _formats_for(day: str) -> list[str]:
+    shape = re.sub(r"\d+", "9", day)
+    formats = [spelling for spelling in FORMATS if _SHAPES[spelling] == shape]
+    # These two are only written with all their digits.
+    return [each for each in formats if len(day) == 8 or not each.startswith(("%y", "%Y%m"))]
 
 
 def _clock(text: str) -> int | None:
@@ -110,22 +133,17 @@ def _clock(text: str) -> int | None:
     if found[4]:
         if hour > 12:
             return None
-        hour = hour % 12 + 12 * (found[4] == "PM")
+        hour = hour % 12 + (12 if found[4] == "PM" else 0)
     return round((3600 * hour + 60 * minute + second) * 1e6)
 
 
-def _offset(text: str) -> int:
-    """Minutes east of UTC."""
-    sign, hours, minutes = found.groups("0") if (found := _OFFSET.search(text)) else "+00"
-    return 60 * int(sign + hours) + int(sign + minutes)
-
-
 def _readings(column: pd.Series, day_of: Array, days: list[str]) -> dict[str, Array]:
-    """The dates under each layout that explains every day."""
-    sample = days[:: len(days) // 20 + 1]
-    likely = [layout for layout in _LAYOUTS if any(_day(layout, day) for day in sample)]
-    tried = {layout: [_day(layout, day) for day in days] for layout in likely or ["Y-m-d"]}
-    unread = np.array([day is None for day in min(tried.values(), key=lambda d: d.count(None))])
+    """The dates under each format that explains every day."""
+    likely = {each for day in days[:: len(days) // 20 + 1] for each in _formats_for(day)}
+    tried = {spelling: parsed(days, spelling) for spelling in FORMATS if spelling in likely} or {
+        FORMATS[0]: parsed(days, FORMATS[0])
+    }
+    unread = min((dates.isna() for dates in tried.values()), key=np.sum)
     problem = (
         "which is not a known spelling of a date. Write it like 2024-01-31 or 2024-01-31 18:30."
     )
@@ -134,47 +152,55 @@ def _readings(column: pd.Series, day_of: Array, days: list[str]) -> dict[str, Ar
         problem = f"which is not a date spelled like {example}. Correct or remove the row."
     cells.refuse(column, unread[day_of], problem)
     return {
-        layout: np.array(_in_century(dates) if "y" in layout else dates, "M8[us]")
-        for layout, found in tried.items()
-        if len(dates := [day for day in found if day]) == len(days)
+        spelling: (_in_century(dates) if "%y" in spelling else dates).to_numpy()
+        for spelling, dates in tried.items()
+        if not dates.hasnans
     }
 
 
-def _in_century(dates: list[dt.date]) -> list[dt.date]:
+def parsed(texts: list[str] | Array, spelling: str) -> pd.DatetimeIndex:
+    """NaT for a text that the format does not explain."""
+    return pd.to_datetime(texts, format=spelling, errors="coerce").as_unit("us")
+
+
+def _in_century(dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
     """Two-digit years as one unbroken span. A fixed pivot would put 68 a century after 69."""
-    years = np.unique([date.year for date in dates])
+    century = pd.DateOffset(years=100)
+    dates = dates.where(dates.year >= 2000, dates + century)
+    years = np.unique(dates.year)
     first = years[np.argmax(np.diff(years, prepend=years[-1] - 100))]
     if first == years[0] and first <= dt.date.today().year + 10:
         return dates
-    return [date.replace(year=date.year - 100) if date.year >= first else date for date in dates]
+    return dates.where(dates.year < first, dates - century)
 
 
 def _choose(
     column: pd.Series, readings: dict[str, Array], dayfirst: bool | None, series: Array
-) -> Array:
-    """The one reading that the order of day and month, or else the spacing, leaves."""
-    if "b_y" in readings:
-        seen = pd.DatetimeIndex(pd.unique(readings["b_y"]))
+) -> list[str]:
+    """The formats that the order of day and month, or else the spacing, leaves. They all agree."""
+    if "M%m %y" in readings:
+        seen = pd.DatetimeIndex(pd.unique(readings["M%m %y"]))
         if (seen.year % 100 <= 31).all() and 2 * sum(np.diff(seen.month) == 0) > len(seen):
             problem = "whose number may be a day or a year. Write years with four digits."
             cells.refuse(column, np.ones(len(column), bool), problem)
-    rare = next((layout for layout in readings if layout.startswith("y")), None)
-    if rare and len(readings) > 1:  # 24/01/31 is year first only if the order of rows says so
-        ordered = [layout for layout in readings if _is_ordered(readings[layout], series)]
+    left = list(readings)
+    rare = next((each for each in left if each.startswith("%y")), None)
+    if rare and len(left) > 1:  # 24/01/31 is year first only if the order of rows says so
+        ordered = [each for each in left if _is_ordered(readings[each], series)]
         if ordered == [rare] and not dayfirst:
-            return readings[rare]
+            return ordered
         if rare not in ordered or "/" in rare:
-            del readings[rare]
-    asked = [times for layout, times in readings.items() if layout.startswith("d") == dayfirst]
-    first, *others = asked[:1] or readings.values()
-    differs = np.any([first != times for times in others], axis=0)
+            left.remove(rare)
+    if dayfirst is not None:
+        left = [each for each in left if puts_day_first(each) == dayfirst] or left
+    differs = np.any([readings[each] != readings[left[0]] for each in left], axis=0)
     if not differs.any():
-        return first
-    even = [times for times in (first, *others) if _is_even(times, series)]
-    if not even or any((times != even[0]).any() for times in even):
+        return left
+    even = [each for each in left if _is_even(readings[each], series)]
+    if not even or any((readings[each] != readings[even[0]]).any() for each in even):
         problem = "whose day may come before or after its month. Give --dayfirst or --monthfirst"
         cells.refuse(column, np.asarray(differs), f"{problem} (dayfirst= in Python).")
-    return even[0]
+    return even
 
 
 def _is_ordered(times: Array, series: Array) -> bool:

@@ -1,0 +1,240 @@
+"""Takes rows into a fitted model as they really come: again, late, corrected, or of new series."""
+
+import collections
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from echocast import checks
+from echocast.checks import Array
+from echocast.forecasting import fitted as fits
+from echocast.forecasting import ids, jobs, panel, reading, series_model
+from echocast.forecasting.fitted import Fitted
+from echocast.forecasting.ids import Key
+from echocast.forecasting.panel import Placed
+from echocast.forecasting.reading import Rows
+from echocast.forecasting.series_model import SeriesModel
+from echocast.forecasting.tracks import Track
+
+
+@dataclass
+class Update:
+    """What `Forecaster.update` did with its rows.
+
+    Attributes:
+        new: Rows after the last of their series.
+        late: Rows that filled a gap.
+        revised: Rows that corrected a known one.
+        planned: Rows after the last value, with covariates and no target.
+        repeated: Rows that the model had already.
+        new_series: The ids of the series that it had not seen.
+        changed: Whether the model is any different.
+    """
+
+    new: int = 0
+    late: int = 0
+    revised: int = 0
+    planned: int = 0
+    repeated: int = 0
+    new_series: tuple[Key, ...] = ()
+    changed: bool = False
+
+    def __str__(self) -> str:
+        kinds = "new", "late", "revised", "planned", "repeated"
+        counts = [f"{count:,} {kind}" for kind in kinds if (count := getattr(self, kind))]
+        said = f"rows: {', '.join(counts) or 'none'}"
+        if self.new_series:
+            said += f"; new series: {ids.list_of(list(self.new_series))}"
+        return said if self.changed else f"{said}; nothing changed"
+
+
+def take(
+    fitted: Fitted, new_rows: object, revise: bool, append: bool, executor: jobs.Runner | None
+) -> tuple[Fitted, Update]:
+    how, report = fitted.reading, Update()
+    table = reading.later_table("new_rows", new_rows, how)
+    if append and not how.columns.numbered:
+        raise ValueError("append is for rows without times, but these have them. Leave it out.")
+    if table.empty:
+        return fitted, report
+    series = fitted.read(table, how)
+    keys = ids.recognised([rows.key for rows in series], fitted.series)
+    series = [replace(rows, key=key) for rows, key in zip(series, keys, strict=True)]
+    known = {
+        rows.key: _placed(rows, fitted, append) for rows in series if rows.key in fitted.series
+    }
+    newcomers = _newcomers([rows for rows in series if rows.key not in known], fitted)
+    ends = _ends([*known.values(), *newcomers], fitted)
+
+    tracks = {}
+    for key, model in fitted.series.items():
+        if key in known:
+            rows, positions = _open_rows(known[key], model, ends[key], revise, report)
+        elif ends.get(key, 0) > model.track.end:
+            rows, positions = series[0][np.zeros(0, int)], np.zeros(0, int)
+        else:
+            continue
+        tracks[key] = model.track.with_rows(rows, positions, ends[key], how)
+    added = [panel.new_track(each, how, ends[each[0].key]) for each in newcomers]
+    every = [*added, *(tracks.get(key, model.track) for key, model in fitted.series.items())]
+    remedy = "Fit again with --absent zero or --absent gap (absent= in Python)."
+    panel.refuse_lost_zeros([*tracks.values(), *added], every, how, remedy)
+
+    models = _remodelled(tracks, added, fitted, executor)
+    _remark_on_wild(models, fitted)
+    report.new += sum(int((~np.isnan(rows.values).all(axis=1)).sum()) for rows, *_ in newcomers)
+    report.new_series, report.changed = tuple(track.key for track in added), bool(models)
+    if added:
+        checks.warn(f"{ids.subject(list(report.new_series))}: new, and fitted to these rows.")
+        fits.remark_on([models[track.key] for track in added], fitted.options)
+    return replace(fitted, series=fitted.series | models) if models else fitted, report
+
+
+def _placed(rows: Rows, fitted: Fitted, append: bool) -> Placed:
+    track = fitted.series[rows.key].track
+    if not (fitted.reading.columns.numbered and (append or rows.times.clock[0] == 0)):
+        return panel.place(rows, track.timeline)
+    if not append and (count := _overlap(track.past, rows.values)):
+        raise ValueError(
+            f"The first {count:,} new row(s){ids.of_series(rows.key)} equal the model's last. "
+            "Without times they may be repeats or new. Leave them out, or give --append "
+            "(append=True in Python)."
+        )
+    return rows, track.timeline, track.end + rows.times.clock - rows.times.clock[0]
+
+
+def _overlap(known: Array, new: Array) -> int:
+    """How many of the new rows start by repeating the last known ones, beyond chance."""
+    known, new = np.nan_to_num(known), np.nan_to_num(new)
+    starts = np.flatnonzero((known == new[0]).all(axis=1))
+    for count in len(known) - starts[starts >= len(known) - len(new)]:
+        if known[-count:].any() and np.array_equal(known[-count:], new[:count]):
+            # How often so many rows have repeated those just before them.
+            repeats = (known[count:] == known[:-count]).all(axis=1)
+            misses = np.append(0, np.cumsum(~repeats))
+            runs = misses[count:] == misses[:-count]
+            chance = runs.mean() if runs.size else 0.0
+            return int(count) if chance == 0 or (count == len(new) and chance < 0.1) else 0
+    return 0
+
+
+def _newcomers(series: list[Rows], fitted: Fitted) -> list[Placed]:
+    if not series:
+        return []
+    alike = {ids.loosely(key): key for key in fitted.series}
+    for rows in series:
+        if (other := alike.setdefault(ids.loosely(rows.key), rows.key)) is not rows.key:
+            raise ValueError(
+                f"The series {ids.describe(rows.key)} differs from {ids.describe(other)} only by "
+                "case, spaces or zeros. Spell it alike, or fit again if it is another series."
+            )
+    series = panel.with_values(series, fitted.reading)
+    if fitted.reading.absent == "zero":
+        placed = [panel.place(rows, fitted.timeline) for rows in series]
+        for each in placed:
+            _refuse_far_times(each, next(iter(fitted.series.values())).track)
+        return placed
+    lines = [replace(m.track.timeline, anchor=0, anchor_at=0) for m in fitted.series.values()]
+    placed = panel.on_own_timelines(series, collections.Counter(lines).most_common(1)[0][0])
+    for each in placed:
+        panel.refuse_far_times(*each)
+    return placed
+
+
+def _ends(placed: list[Placed], fitted: Fitted) -> dict[Key, int]:
+    """Where each series ends now. If zeros have no row, all go on to the latest of any."""
+    ends = {rows.key: panel.end_of(rows, positions) for rows, _, positions in placed}
+    if fitted.reading.absent != "zero":
+        return ends
+    # Their timelines differ only in where they begin to count.
+    offsets = {key: model.track.timeline.anchor_at for key, model in fitted.series.items()}
+    offsets |= {rows.key: line.anchor_at for rows, line, _ in placed}
+    so_far = [(key, model.track.end) for key, model in fitted.series.items()]
+    latest = max(end - offsets[key] for key, end in [*so_far, *ends.items()])
+    return {key: latest + offset for key, offset in offsets.items()}
+
+
+def _refuse_far_times(placed: Placed, track: Track) -> None:
+    rows, line, positions = placed
+    if positions.max(initial=0) >= track.stop:
+        panel.refuse_sparse(rows, positions, track.stop)
+        every = np.union1d(np.arange(min(track.start, track.stop - 60), track.stop), positions)
+        panel.refuse_far_times(rows, line, positions, every)
+
+
+def _open_rows(
+    placed: Placed, model: SeriesModel, end: int, revise: bool, report: Update
+) -> tuple[Rows, Array]:
+    """The rows that are recent enough to change. An older one must say nothing new."""
+    (rows, line, positions), track = placed, model.track
+    _refuse_far_times(placed, track)
+    adds, corrects = track.compare(rows, positions)
+    if track.start > 0 and (is_forgotten := positions < track.start).any():
+        checks.warn(
+            f"{is_forgotten.sum():,} row(s) are older than any that the model keeps, and are left "
+            f"out, first {rows.describe(0)}."
+        )
+        adds &= ~is_forgotten
+    is_open = positions >= model.oldest_open
+    if (too_old := (adds | corrects) & ~is_open).any():
+        raise ValueError(
+            f"The row for {rows.describe(int(too_old.argmax()))} is late or corrected, but rows "
+            f"can change only from {line.describe(model.oldest_open)} on. Fit again to include it."
+        )
+    if corrects.any() and not revise:
+        row = int(corrects.argmax())
+        at = positions[row] - track.start
+        was, now = _first_difference(track.values[at], rows.values[row])
+        what = (
+            f"has {now:.15g}, where the model has {was:.15g}"
+            if now != was
+            else "has other covariates"
+        )
+        raise ValueError(
+            f"The row for {rows.describe(row)} {what}. To take it as a correction, give "
+            "revise=True (--revise)."
+        )
+    is_new = positions >= track.end
+    report.new += int((is_new & (positions < end)).sum())
+    report.planned += int((is_new & (positions >= end)).sum())
+    report.revised += int(corrects.sum())
+    report.late += int((adds & ~corrects & ~is_new).sum())
+    report.repeated += int((~adds & ~corrects & ~is_new).sum())
+    is_open &= adds | (positions >= track.start)
+    return rows[is_open], positions[is_open]
+
+
+def _first_difference(known: Array, new: Array) -> tuple[float, float]:
+    at = np.argmax(np.nan_to_num(np.abs(new - known)))
+    return (known[at], new[at]) if abs(new[at] - known[at]) > 0 else (0, 0)
+
+
+def _remodelled(
+    tracks: dict[Key, Track], added: list[Track], fitted: Fitted, executor: jobs.Runner | None
+) -> dict[Key, SeriesModel]:
+    """The models of the tracks that have changed."""
+    models, work = {}, []
+    for key, track in tracks.items():
+        model = fitted.series[key]
+        if (first_change := track.first_change(model.track)) is None:
+            continue
+        if rows := model.rows_to_refit(track, first_change):
+            work.append((track.from_zero(), rows))
+        else:
+            models[key] = model.following(track)
+    work += [(track, track.end) for track in added]
+    for model in series_model.fit_all(work, fitted.options, executor):
+        models[model.track.key] = model
+    return models
+
+
+def _remark_on_wild(models: dict[Key, SeriesModel], fitted: Fitted) -> None:
+    keys = [
+        key
+        for key, model in models.items()
+        if key in fitted.series and model.outliers > fitted.series[key].outliers
+    ]
+    if keys:
+        checks.warn(
+            f"{ids.subject(keys)}: a value far beyond all the others is left out, as a gap is."
+        )
