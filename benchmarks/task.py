@@ -16,7 +16,7 @@ def series(columns: int = 3, rows: int = 10_000) -> np.ndarray:
     if (columns, rows) != (3, 10_000):
         time = np.arange(rows)[:, None] + 37 * (np.arange(columns) // 3)
         return series()[time % 10_000, np.arange(columns) % 3]
-    from echocast.dynamics import lorenz63  # here, so that timing a peer's start leaves us out
+    from echocast.dynamics import lorenz63
 
     values = lorenz63(rows)
     return (values - values.mean(axis=0)) / values.std(axis=0)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from echocast import extension
+from echocast._base import extension
 from echocast.dynamics import lorenz63
 from hypothesis import HealthCheck, settings
 

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from echocast import Forecaster, load
-from echocast.cli import main
+from echocast._cli.arguments import main
 
 KEYWORDS = ("timezone", "dayfirst", "decimal")
 

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from echocast.cli import main
+from echocast._cli.arguments import main
 from echocast.plots import pyplot
 
 ROOT = Path(__file__).parent.parent

@@ -45,7 +45,7 @@ def test_a_child_forked_during_a_run_can_use_the_stream(threads):
 def test_a_child_forked_while_a_kernel_is_built_can_build_its_own():
     script = """
         import os, signal, threading
-        from echocast.compiled import Compiled
+        from echocast._engine.compiled import Compiled
         from support import *
         started, esn = threading.Event(), network().train(waves())
 

@@ -11,7 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from echocast import DivergenceError, EchoStateNetwork, load, long_runs, loops
+from echocast import DivergenceError, EchoStateNetwork, load
+from echocast._engine import long_runs, loops
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -435,7 +436,7 @@ def test_a_running_stream_can_be_watched(chaotic, monkeypatch, short_legs):
 
 
 def test_a_bar_shows_on_a_terminal_only(chaotic, capsys, monkeypatch):
-    monkeypatch.setattr("echocast.progress._DELAY", 0)
+    monkeypatch.setattr("echocast._base.progress._DELAY", 0)
     chaotic.stream().advance(100, every=2)
     assert capsys.readouterr() == ("", "")
     terminal = io.StringIO()

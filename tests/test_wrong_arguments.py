@@ -28,13 +28,13 @@ from echocast import (
     NotTrainedError,
     Reservoir,
     Stream,
-    checks,
     dynamics,
     plots,
     weights,
 )
+from echocast._base import checks
+from echocast._esn.settings import KEYWORDS
 from echocast.forecasting.backtests import Backtest
-from echocast.settings import KEYWORDS
 from echocast.sklearn import ESNRegressor
 from echocast.weights import registry
 from scipy import sparse
@@ -133,7 +133,7 @@ def near(good, rng):
         for at in range(len(good)):
             for value in [*some(rng), *near(good[at], rng)]:
                 yield [*good[:at], value, *good[at + 1 :]]
-    elif isinstance(good, echocast.state.StreamState):
+    elif isinstance(good, echocast._engine.state.StreamState):
         yield from (replace(good, **{key: value}) for key in vars(good) for value in some(rng))
 
 

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from echocast import dynamics, extras, plots, weights
-from echocast.errors import DivergenceError, NotTrainedError
-from echocast.extension import build_info
+from echocast import dynamics, plots, weights
+from echocast._base import extras
+from echocast._base.errors import DivergenceError, NotTrainedError
+from echocast._base.extension import build_info
 from echocast.loading import load
 from echocast.network import EchoStateNetwork
 from echocast.reservoir import Reservoir

@@ -1,5 +1,5 @@
 import sys
 
-from echocast.cli import main
+from echocast._cli.arguments import main
 
 sys.exit(main())

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from echocast import archive, checks, extras, locks, storage
-from echocast.checks import Array
+from echocast._base import checks, extras, locks
+from echocast._base.checks import Array
+from echocast._storage import archive, networks
 from echocast.network import EchoStateNetwork
 from echocast.stream import Stream
 
@@ -36,7 +37,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _from_arrays(arrays: dict[str, Array], version: locks.Version | None) -> Any:
-    kind = checks.choice("kind", storage.header_of(arrays)["kind"], _KINDS)
+    kind = checks.choice("kind", networks.header_of(arrays)["kind"], _KINDS)
     if kind == "Forecaster":
         extras.require("pandas", "tables")
         from echocast.forecasting.forecaster import Forecaster

@@ -8,30 +8,22 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from echocast import (
-    archive,
-    checks,
-    foreign,
-    loops,
-    plots,
-    queries,
-    rules,
-    saved_specs,
-    storage,
-    summary,
-)
-from echocast.attributes import ALWAYS_ASSIGNABLE, NetworkAttributes
-from echocast.checks import Array
-from echocast.dataset import read_dataset
-from echocast.dynamics import linearisation
-from echocast.model import DIVERGENCE_LIMIT, Model
-from echocast.series import LARGEST_VALUE
-from echocast.settings import Settings
-from echocast.state import StreamState, checked_state
+from echocast import plots
+from echocast._base import checks, rules
+from echocast._base.checks import Array
+from echocast._engine import linearisation, loops
+from echocast._engine.model import DIVERGENCE_LIMIT, Model
+from echocast._engine.series import LARGEST_VALUE
+from echocast._engine.state import StreamState, checked_state
+from echocast._esn import queries, summary
+from echocast._esn.attributes import ALWAYS_ASSIGNABLE, NetworkAttributes
+from echocast._esn.settings import Settings
+from echocast._esn.training_figure import draw_training
+from echocast._fit.dataset import read_dataset
+from echocast._fit.tuning import search
+from echocast._fit.tuning.splits import Strategy, check_strategy
+from echocast._storage import archive, foreign, initializers, networks
 from echocast.stream import Stream
-from echocast.training_figure import draw_training
-from echocast.tuning import search
-from echocast.tuning.splits import Strategy, check_strategy
 
 
 class EchoStateNetwork(NetworkAttributes):
@@ -275,7 +267,7 @@ class EchoStateNetwork(NetworkAttributes):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz file at exactly `path`. If that fails, what was there is kept."""
-        archive.write(path, storage.to_arrays(self._settings, self._model))
+        archive.write(path, networks.to_arrays(self._settings, self._model))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
@@ -295,14 +287,14 @@ class EchoStateNetwork(NetworkAttributes):
         """A trained model travels in the file format, which later releases can read."""
         state = {name: value for name, value in vars(self).items() if name != "_at_end"}
         if self._model:
-            state["_model"] = storage.to_arrays(self._settings, self._model)
-            if saved_specs.is_complete(self._settings) or not _can_pickle(self._settings):
+            state["_model"] = networks.to_arrays(self._settings, self._model)
+            if initializers.is_complete(self._settings) or not _can_pickle(self._settings):
                 del state["_settings"]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["_model"]:
-            self._settings, self._model = storage.from_arrays(state.pop("_model"))
+            self._settings, self._model = networks.from_arrays(state.pop("_model"))
         vars(self).update(state)
 
     @classmethod

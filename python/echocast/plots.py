@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from echocast import checks, extras, rules
-from echocast.checks import Array
+from echocast._base import checks, extras, rules
+from echocast._base.checks import Array
+from echocast._engine.series import column_names
 from echocast.dynamics.metrics import LARGEST_SQUARED, valid_time
-from echocast.series import column_names
 
 __all__ = ["plot_forecast", "plot_long_run"]
 

@@ -6,12 +6,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from echocast import checks, extension, rules
-from echocast.calibration import Calibration, with_gains
-from echocast.checks import Array
-from echocast.compiled import Compiled, Dynamics, compile_network, factored, stored_for_speed
-from echocast.seeds import Purpose
-from echocast.series import equally_long, read_series
+from echocast._base import checks, extension, rules
+from echocast._base.checks import Array
+from echocast._base.seeds import Purpose
+from echocast._engine.calibration import Calibration, with_gains
+from echocast._engine.compiled import (
+    Compiled,
+    Dynamics,
+    compile_network,
+    factored,
+    stored_for_speed,
+)
+from echocast._engine.series import equally_long, read_series
 from echocast.weights.initializers import Radius, feedback_from, recurrent_from
 from echocast.weights.matrices import read_only
 

@@ -6,14 +6,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from echocast import checks, extras, loops, training
-from echocast.checks import Array
-from echocast.dataset import Dataset, measure
-from echocast.model import Model
-from echocast.restart import Restart
-from echocast.series import Names, read_series
-from echocast.settings import Settings
-from echocast.tuning.space import search_space
+from echocast._base import checks, extras
+from echocast._base.checks import Array
+from echocast._engine import loops
+from echocast._engine.model import Model
+from echocast._engine.series import Names, read_series
+from echocast._esn.settings import Settings
+from echocast._fit import training
+from echocast._fit.dataset import Dataset, measure
+from echocast._fit.restart import Restart
+from echocast._fit.tuning.space import search_space
 
 extras.require("sklearn", "sklearn")
 

@@ -9,26 +9,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from echocast import (
-    archive,
-    checks,
-    extension,
-    health,
-    locks,
-    long_runs,
-    loops,
-    queries,
-    rules,
-    storage,
-    stream_storage,
-)
-from echocast.checks import Array
-from echocast.model import DIVERGENCE_LIMIT, Model
-from echocast.progress import progress_bar
-from echocast.seeds import Purpose
-from echocast.series import LARGEST_VALUE
-from echocast.settings import Settings
-from echocast.state import StreamState, checked_state
+from echocast._base import checks, extension, locks, rules
+from echocast._base.checks import Array
+from echocast._base.progress import progress_bar
+from echocast._base.seeds import Purpose
+from echocast._engine import health, long_runs, loops
+from echocast._engine.model import DIVERGENCE_LIMIT, Model
+from echocast._engine.series import LARGEST_VALUE
+from echocast._engine.state import StreamState, checked_state
+from echocast._esn import queries
+from echocast._esn.settings import Settings
+from echocast._storage import archive, networks, streams
 
 _ASSIGNABLE = ("state", "input_parameters")
 
@@ -293,13 +284,13 @@ class Stream:
         return self.copy()
 
     def __getstate__(self) -> dict[str, Array]:
-        return storage.packed(*self._describe())
+        return networks.packed(*self._describe())
 
     def __setstate__(self, arrays: dict[str, Array]) -> None:
-        Stream.__init__(self, *stream_storage.read(storage.header_of(arrays), arrays))
+        Stream.__init__(self, *streams.read(networks.header_of(arrays), arrays))
 
-    def _describe(self) -> storage.Described:
-        return stream_storage.describe(self._settings, self._model, self.state)
+    def _describe(self) -> networks.Described:
+        return streams.describe(self._settings, self._model, self.state)
 
     def _take_in(self, rows: Any, exog: Any, keep: bool) -> Any:
         model, settings, state = self._model, self._settings, self._current.state

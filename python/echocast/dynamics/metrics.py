@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from echocast import checks, rules
+from echocast._base import checks, rules
 
 # Sums of the squares of values up to this cannot overflow.
 LARGEST_SQUARED = 1e120

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from echocast import checks, rules
-from echocast.checks import Array
+from echocast._base import checks, rules
+from echocast._base.checks import Array
 
 LORENZ63_EXPONENT = 0.9056
 

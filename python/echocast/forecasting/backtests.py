@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from echocast import checks
-from echocast.checks import Array
-from echocast.forecasting import figures, ids, jobs, results, series_model
-from echocast.forecasting.columns import Columns
-from echocast.forecasting.ensemble import Ensemble
-from echocast.forecasting.inputs import filled
+from echocast._base import checks
+from echocast._base.checks import Array
+from echocast.forecasting import figures, jobs, results, series_model
+from echocast.forecasting.models.ensemble import Ensemble
+from echocast.forecasting.models.inputs import filled
 from echocast.forecasting.options import Options
 from echocast.forecasting.series_model import SeriesModel
-from echocast.forecasting.tracks import Track
+from echocast.forecasting.tables import ids
+from echocast.forecasting.tables.columns import Columns
+from echocast.forecasting.tables.tracks import Track
 
 _FEWEST_ROWS = 3
 

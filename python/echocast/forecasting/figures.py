@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from echocast import checks
-from echocast.forecasting import ids, results
-from echocast.forecasting.columns import Columns, Label
+from echocast._base import checks
+from echocast.forecasting import results
+from echocast.forecasting.tables import ids
+from echocast.forecasting.tables.columns import Columns, Label
 from echocast.plots import DATA_COLOUR, MODEL_COLOUR, pyplot
 
 MOST_PANELS = 6

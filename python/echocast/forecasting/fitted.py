@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from echocast import checks
-from echocast.forecasting import ids, reading
-from echocast.forecasting.ids import Key
+from echocast._base import checks
 from echocast.forecasting.options import Options
-from echocast.forecasting.reading import Reading, Rows
 from echocast.forecasting.series_model import SeriesModel
-from echocast.forecasting.timeline import Timeline
+from echocast.forecasting.tables import ids, reading
+from echocast.forecasting.tables.ids import Key
+from echocast.forecasting.tables.reading import Reading, Rows
+from echocast.forecasting.tables.times.timeline import Timeline
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,30 +10,21 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from echocast import archive, checks, loading, locks, rules
-from echocast.checks import Array
-from echocast.errors import NotTrainedError
-from echocast.forecasting import (
-    backtests,
-    figures,
-    files,
-    ids,
-    options,
-    panel,
-    reading,
-    results,
-    saving,
-    series_model,
-    updates,
-)
+from echocast import loading
+from echocast._base import checks, locks, rules
+from echocast._base.checks import Array
+from echocast._base.errors import NotTrainedError
+from echocast._storage import archive
+from echocast.forecasting import backtests, figures, options, results, saving, series_model, updates
 from echocast.forecasting import future as plans
 from echocast.forecasting.backtests import Backtest
-from echocast.forecasting.columns import Columns, as_names, unused_name
 from echocast.forecasting.fitted import Fitted, remark_on
 from echocast.forecasting.options import Options
-from echocast.forecasting.reading import Absent, Reading
-from echocast.forecasting.roles import Roles
-from echocast.forecasting.tracks import Track
+from echocast.forecasting.tables import files, ids, panel, reading
+from echocast.forecasting.tables.columns import Columns, as_names, unused_name
+from echocast.forecasting.tables.reading import Absent, Reading
+from echocast.forecasting.tables.roles import Roles
+from echocast.forecasting.tables.tracks import Track
 from echocast.forecasting.updates import Update
 
 if TYPE_CHECKING:

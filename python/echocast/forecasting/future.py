@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from echocast import checks
-from echocast.checks import Array
-from echocast.forecasting import cells, ids, names
-from echocast.forecasting.columns import Label, as_table, find, match
+from echocast._base import checks
+from echocast._base.checks import Array
 from echocast.forecasting.fitted import Fitted
-from echocast.forecasting.ids import Key
-from echocast.forecasting.reading import Rows
-from echocast.forecasting.tracks import Track
+from echocast.forecasting.tables import cells, ids, names
+from echocast.forecasting.tables.columns import Label, as_table, find, match
+from echocast.forecasting.tables.ids import Key
+from echocast.forecasting.tables.reading import Rows
+from echocast.forecasting.tables.tracks import Track
 
 
 def covariates(fitted: Fitted, future: object, keys: list[Key], horizon: int) -> list[Array]:

@@ -10,9 +10,9 @@ from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from echocast import checks
-from echocast.progress import progress_bar
-from echocast.waiting import result_of, submit_to
+from echocast._base import checks
+from echocast._base.progress import progress_bar
+from echocast._base.waiting import result_of, submit_to
 
 # On fewer rows than this a fit is mostly Python, and threads would only wait for each other.
 _ROWS_FOR_THREADS = 500

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Self
 
-from echocast import checks, extension, rules
-from echocast.forecasting.cells import decimal_mark
-from echocast.rules import optional
+from echocast._base import checks, extension, rules
+from echocast._base.rules import optional
+from echocast.forecasting.tables.cells import decimal_mark
 
 MAX_HORIZON = 1_000_000
 steps_ahead = partial(rules.count, high=MAX_HORIZON)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from echocast import checks
-from echocast.checks import Array
-from echocast.forecasting.columns import Columns, Label
-from echocast.forecasting.ids import Key
+from echocast._base import checks
+from echocast._base.checks import Array
+from echocast.forecasting.tables.columns import Columns, Label
+from echocast.forecasting.tables.ids import Key
 
 _MOST_ROWS = 40_000_000
 

@@ -11,26 +11,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from echocast import archive, checks, records, rules, storage
-from echocast.checks import Array
-from echocast.forecasting import dates, time_parts
-from echocast.forecasting.blend import Blend
-from echocast.forecasting.columns import Columns
-from echocast.forecasting.ensemble import Ensemble
+from echocast._base import checks, records, rules
+from echocast._base.checks import Array
+from echocast._base.rules import NonNegative, Whole
+from echocast._engine.model import Hyperparameters, Model
+from echocast._storage import archive, networks
 from echocast.forecasting.fitted import Fitted
-from echocast.forecasting.ids import Key
-from echocast.forecasting.inputs import Encoder
-from echocast.forecasting.intervals import Spread
-from echocast.forecasting.member import Member, weights_of
+from echocast.forecasting.models.blend import Blend
+from echocast.forecasting.models.ensemble import Ensemble
+from echocast.forecasting.models.inputs import Encoder
+from echocast.forecasting.models.intervals import Spread
+from echocast.forecasting.models.member import Member, weights_of
+from echocast.forecasting.models.recipes import Recipe
+from echocast.forecasting.models.transform import Transform
 from echocast.forecasting.options import Options
-from echocast.forecasting.reading import LARGEST_VALUE, Reading
-from echocast.forecasting.recipes import Recipe
 from echocast.forecasting.series_model import SeriesModel
-from echocast.forecasting.timeline import DAY, MONTH_RULE, WEEK, Timeline
-from echocast.forecasting.tracks import Track
-from echocast.forecasting.transform import Transform
-from echocast.model import Hyperparameters, Model
-from echocast.rules import NonNegative, Whole
+from echocast.forecasting.tables.columns import Columns
+from echocast.forecasting.tables.ids import Key
+from echocast.forecasting.tables.reading import LARGEST_VALUE, Reading
+from echocast.forecasting.tables.times import dates, time_parts
+from echocast.forecasting.tables.times.timeline import DAY, MONTH_RULE, WEEK, Timeline
+from echocast.forecasting.tables.tracks import Track
 from echocast.weights.matrices import csr_from_parts
 
 Saved = dict[str, Any]
@@ -62,18 +63,18 @@ class _Pool:
 def to_arrays(options: Options, fitted: Fitted | None) -> dict[str, Array]:
     """Each series is a line of JSON of its own, as NumPy cannot hold one text for 100,000."""
     pool, lines = _Pool(), io.BytesIO()
-    header: storage.Header = {"kind": "Forecaster", "options": asdict(options), "fit": None}
+    header: networks.Header = {"kind": "Forecaster", "options": asdict(options), "fit": None}
     if fitted:
         header["fit"] = {"options": asdict(fitted.options), "reading": asdict(fitted.reading)}
         for model in fitted.series.values():
             line = json.dumps(_describe_series(model, pool), allow_nan=False, separators=(",", ":"))
             lines.write(line.encode() + b"\n")
     numbers = np.concatenate(pool.parts, dtype=float)
-    return storage.packed(header, {"series": np.array(lines.getbuffer()), "numbers": numbers})
+    return networks.packed(header, {"series": np.array(lines.getbuffer()), "numbers": numbers})
 
 
 def from_arrays(arrays: Mapping[str, Array]) -> tuple[Options, Fitted | None]:
-    header = storage.header_of(arrays)
+    header = networks.header_of(arrays)
     options, fit = Options().changed(**header["options"]), header["fit"]
     if fit is None:
         _require(not archive.entry(arrays, "numbers").size, "it has weights but no fit")

@@ -6,13 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from echocast.checks import Array
-from echocast.forecasting import jobs, outliers
-from echocast.forecasting.ensemble import MOST_ROWS, Ensemble
-from echocast.forecasting.inputs import filled
+from echocast._base.checks import Array
+from echocast.forecasting import jobs
+from echocast.forecasting.models import outliers
+from echocast.forecasting.models.ensemble import MOST_ROWS, Ensemble
+from echocast.forecasting.models.inputs import filled
 from echocast.forecasting.options import Options
-from echocast.forecasting.timeline import YEAR
-from echocast.forecasting.tracks import Track
+from echocast.forecasting.tables.times.timeline import YEAR
+from echocast.forecasting.tables.tracks import Track
 
 _FEWEST_REPLAYED = 60
 

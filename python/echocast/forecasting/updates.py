@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from echocast import checks
-from echocast.checks import Array
+from echocast._base import checks
+from echocast._base.checks import Array
 from echocast.forecasting import fitted as fits
-from echocast.forecasting import ids, jobs, panel, reading, series_model
+from echocast.forecasting import jobs, series_model
 from echocast.forecasting.fitted import Fitted
-from echocast.forecasting.ids import Key
-from echocast.forecasting.panel import Placed
-from echocast.forecasting.reading import Rows
 from echocast.forecasting.series_model import SeriesModel
-from echocast.forecasting.tracks import Track
+from echocast.forecasting.tables import ids, panel, reading
+from echocast.forecasting.tables.ids import Key
+from echocast.forecasting.tables.panel import Placed
+from echocast.forecasting.tables.reading import Rows
+from echocast.forecasting.tables.tracks import Track
 
 
 @dataclass

@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 from scipy import sparse
 
-from echocast import checks, rules
-from echocast.rules import Count, Real, Whole
+from echocast._base import checks, rules
+from echocast._base.rules import Count, Real, Whole
 from echocast.weights.edges import require_below_n, require_room
 from echocast.weights.low_rank import LowRank, most_useful_rank
 from echocast.weights.matrices import Matrix

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.random import Generator
 
-from echocast import checks, rules
-from echocast.rules import Count, Fraction, Probability, Real, Whole
+from echocast._base import checks, rules
+from echocast._base.rules import Count, Fraction, Probability, Real, Whole
 from echocast.weights.edges import from_edges, random_places, require_below_n, require_room
 from echocast.weights.matrices import Matrix
 from echocast.weights.registry import RECURRENT

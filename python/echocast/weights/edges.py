@@ -8,8 +8,8 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from echocast import checks
-from echocast.checks import Array
+from echocast._base import checks
+from echocast._base.checks import Array
 from echocast.weights.matrices import Matrix
 
 

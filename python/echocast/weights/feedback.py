@@ -6,9 +6,9 @@ from typing import Annotated
 import numpy as np
 from numpy.random import Generator
 
-from echocast import checks, rules
-from echocast.checks import Array
-from echocast.rules import Count, Flag, NonNegative, Probability, Real
+from echocast._base import checks, rules
+from echocast._base.checks import Array
+from echocast._base.rules import Count, Flag, NonNegative, Probability, Real
 from echocast.weights.matrices import Matrix
 from echocast.weights.registry import FEEDBACK
 

@@ -9,10 +9,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from echocast import checks, rules
-from echocast.checks import Array
+from echocast._base import checks, rules
+from echocast._base.checks import Array
 from echocast.weights.matrices import Matrix, as_matrix, dense, in_public_form, is_graph, scaled
-from echocast.weights.radius import spectral_radius as measure_radius
+from echocast.weights.radius.measure import spectral_radius as measure_radius
 from echocast.weights.registry import FEEDBACK, RECURRENT, Builder, Registry, checked_parameters
 
 Radius = float | Literal["auto"] | None

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from echocast import extension
-from echocast.checks import Array
-from echocast.rules import Flag, NonNegative, Whole
+from echocast._base import extension
+from echocast._base.checks import Array
+from echocast._base.rules import Flag, NonNegative, Whole
 from echocast.weights.edges import from_equal_rows, random_signs, require_below_n, require_room
 from echocast.weights.low_rank import LowRank, most_useful_rank
 from echocast.weights.matrices import Matrix
-from echocast.weights.radius import spectral_radius as measure_radius
+from echocast.weights.radius.measure import spectral_radius as measure_radius
 from echocast.weights.registry import RECURRENT
 
 

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from echocast import checks
-from echocast.checks import Array
+from echocast._base import checks
+from echocast._base.checks import Array
 
 _MOST_DETECTED_RANK = 64
 

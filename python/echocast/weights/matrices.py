@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from echocast import checks
-from echocast.checks import Array
+from echocast._base import checks
+from echocast._base.checks import Array
 from echocast.weights.low_rank import LowRank
 
 Matrix: TypeAlias = "Array | sparse.csr_array[Any] | LowRank"

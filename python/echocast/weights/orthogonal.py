@@ -6,9 +6,9 @@ from typing import Annotated
 import numpy as np
 from numpy.random import Generator
 
-from echocast import checks, extension, rules
-from echocast.checks import Array
-from echocast.rules import Real
+from echocast._base import checks, extension, rules
+from echocast._base.checks import Array
+from echocast._base.rules import Real
 from echocast.weights.edges import from_equal_rows, require_room
 from echocast.weights.low_rank import LowRank, most_useful_rank
 from echocast.weights.matrices import Matrix

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from echocast.rules import Count, Flag, Probability, Repeats
+from echocast._base.rules import Count, Flag, Probability, Repeats
 from echocast.weights.edges import (
     first_connected,
     from_edges,

@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex, TypeVar, cast
 
 import numpy as np
 
-from echocast import checks, rules
+from echocast._base import checks, rules
 from echocast.weights.edges import require_room
 from echocast.weights.matrices import Matrix, entries, in_public_form
 

@@ -8,9 +8,9 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from echocast import checks
-from echocast.checks import Array
-from echocast.rules import Flag, NonNegative, Probability, Real, Repeats, Whole
+from echocast._base import checks
+from echocast._base.checks import Array
+from echocast._base.rules import Flag, NonNegative, Probability, Real, Repeats, Whole
 from echocast.weights.edges import (
     first_connected,
     from_edges,

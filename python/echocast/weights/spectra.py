@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from echocast import checks
-from echocast.checks import Array
-from echocast.rules import NonNegative, Real
+from echocast._base import checks
+from echocast._base.checks import Array
+from echocast._base.rules import NonNegative, Real
 from echocast.weights.edges import require_room
 from echocast.weights.matrices import Matrix
 from echocast.weights.orthogonal import haar

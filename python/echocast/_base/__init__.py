@@ -1,0 +1,1 @@
+"""Checks, errors, seeds, progress and safe files. It knows nothing of networks."""

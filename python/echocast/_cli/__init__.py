@@ -1,0 +1,1 @@
+"""The `echocast` command."""

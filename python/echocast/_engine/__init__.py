@@ -1,0 +1,1 @@
+"""A trained model, its state, and the calls into the extension that run it."""

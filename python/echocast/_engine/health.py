@@ -1,0 +1,88 @@
+"""Whether a long run still looks like the data."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from echocast._base.checks import Array
+from echocast._engine import loops
+from echocast._engine.model import Model
+from echocast._engine.state import StreamState
+
+# In standard deviations. A run whose columns all move less than this has come to rest.
+_LEAST_MOVEMENT = 1e-3
+FEWEST_STEPS = 4  # of a look ahead
+
+
+@dataclass(frozen=True, eq=False)
+class Health:
+    """Each field is a bool, or an array of them for a batch. As a whole it is true if all are ok.
+
+    The findings cover the run so far and the look ahead.
+
+    Attributes:
+        collapsed: The run rests on a fixed point.
+        out_of_range: It went beyond the training data by over a quarter of their range.
+        diverged: It blew up.
+        left_range_at: The value of `stream.steps` at which it first went out of range, or -1.
+        to_check: What the look ahead lacked, if there was none. Then no member is ok.
+    """
+
+    collapsed: Any
+    out_of_range: Any
+    diverged: Any
+    left_range_at: Any
+    to_check: str | None = None
+
+    @property
+    def checked(self) -> bool:
+        return self.to_check is None
+
+    @property
+    def ok(self) -> Any:
+        flawed = self.collapsed | self.out_of_range | self.diverged
+        ok = np.logical_not(flawed) & self.checked
+        return ok if np.ndim(ok) else bool(ok)
+
+    def __bool__(self) -> bool:
+        return bool(np.all(self.ok))
+
+    def __str__(self) -> str:
+        findings = {
+            "diverged": self.diverged,
+            "left the training data's range": self.out_of_range,
+            "collapsed to a fixed point": self.collapsed,
+        }
+        found = [
+            f"{np.sum(flags)} of {flags.size} members {label}" if np.ndim(flags) else label
+            for label, flags in findings.items()
+            if np.any(flags)
+        ]
+        if self.to_check:
+            found.append(f"not checked: {self.to_check}")
+        return "; ".join(found) or "healthy"
+
+
+def check(model: Model, state: StreamState, steps: int, exog: Array | None, threads: int) -> Health:
+    """The kernel has watched the range at every step so far, and goes on in the look ahead."""
+    weights, ahead = model.weights, replace(state.copy(), noise=0.0)
+    loops.require_room(model, state.members, steps)
+    rows = loops.advance(model, ahead, steps, exog, threads)
+    movement = np.ptp(rows[:, steps // 2 :], axis=1) / weights.output_scaling[1]
+    # Rest is right for data that never moved.
+    collapsed = (movement < _LEAST_MOVEMENT).all(axis=1) & weights.varying.any()
+    return _report(ahead, collapsed, None)
+
+
+def not_checked(state: StreamState, remedy: str) -> Health:
+    """What is known without a look ahead."""
+    return _report(state, np.zeros(state.members, bool), remedy)
+
+
+def _report(state: StreamState, collapsed: Array, remedy: str | None) -> Health:
+    fields = [collapsed, state.strayed_at >= 0, state.diverged_at >= 0, state.strayed_at]
+    if not state.shape.batched:
+        fields = [field.item() for field in fields]
+    collapsed, out_of_range, diverged, left_range_at = fields
+    return Health(collapsed, out_of_range, diverged, left_range_at, remedy)

@@ -1,0 +1,67 @@
+"""How a trained model answers small changes: Jacobians, and the closed loop's Lyapunov spectrum."""
+
+import numpy as np
+
+from echocast._base import checks, extension
+from echocast._base.checks import Array
+from echocast._engine import loops
+from echocast._engine.model import DIVERGENCE_LIMIT, Model
+from echocast._engine.series import with_parameters
+from echocast._engine.state import StreamState
+from echocast.weights.matrices import dense
+
+_LONGEST_WARMUP = 5000
+
+
+def jacobian(model: Model, u: Array, r: Array, with_state: bool, threads: int) -> Array:
+    """(members, rows, columns) of the derivative of the step at each column of u and r."""
+    weights, members = model.weights, u.shape[1]
+    units, inputs = weights.units, weights.inputs
+    rows = weights.columns + units if with_state else weights.columns
+    checks.fits_in_memory(
+        f"The Jacobians of {members:,} members",
+        24 * members * rows * (units + inputs),
+        "Ask for fewer members at a time, or leave with_state=False.",
+    )
+    W, Win, _, leak = model.dynamics
+    _, after = loops.one_step(model.in_float64, u, r, threads)
+    slopes = leak * (1 - (r + (after - r) / leak).T ** 2)
+    norm, readout = weights.input_scaling[1], model.Wout[:units].T
+    direct = model.Wout[units:-1].T / norm if weights.readout_input else 0
+    if not with_state:
+        return (readout * slopes[:, None]) @ (Win / norm) + direct
+    of_state = slopes[..., None] * np.hstack([Win / norm, dense(W)])
+    of_state[:, :, inputs:] += (1 - leak) * np.eye(units)
+    of_prediction = readout @ of_state
+    of_prediction[:, :, :inputs] += direct
+    return np.concatenate([of_prediction, of_state], axis=1)
+
+
+def lyapunov_exponents(
+    model: Model, state: StreamState, count: int, steps: int, exog: Array | None, threads: int
+) -> Array:
+    """(members, count), largest first, for each step."""
+    weights, rng = model.weights, np.random.default_rng(0)
+    size = weights.units + state.window[0].size
+    checks.fits_in_memory(
+        f"A spectrum of {count:,} exponents",
+        48 * count * size * min(threads, state.members),
+        "Lower k.",
+    )
+    # Lets the state settle and the tangents turn into the directions that grow fastest.
+    warmup, growth = min(max(steps // 10, 1), _LONGEST_WARMUP), np.empty((state.members, count))
+    marks = extension.kernels.run_tangents(
+        model.in_float64.kernel,
+        state.reservoir.astype(float),
+        state.window.astype(float),
+        steps,
+        with_parameters(exog, state.parameters, steps),
+        rng.standard_normal((count, weights.units)),
+        rng.standard_normal((count, *state.window.shape[1:])),
+        warmup,
+        growth,
+        DIVERGENCE_LIMIT,
+        threads,
+    )
+    loops.raise_if_marked(marks, range(state.members))
+    return np.sort(growth)[:, ::-1] / (steps - warmup)

@@ -1,0 +1,1 @@
+"""The settings of EchoStateNetwork, its callers' arrays, and its summaries."""

@@ -1,0 +1,164 @@
+"""What can be read from a network and assigned to it. No assignment is ever silently ignored."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from echocast._base import checks
+from echocast._base.checks import Array
+from echocast._base.errors import NotTrainedError
+from echocast._engine.model import Hyperparameters, Model
+from echocast._esn import queries, summary
+from echocast._esn.settings import KEYWORDS, Settings
+from echocast._fit import settling
+from echocast._fit.tuning.space import PLAIN_DEFAULTS
+from echocast.weights.matrices import read_only
+
+_HYPERPARAMETERS = tuple(field.name for field in dataclasses.fields(Hyperparameters))
+# Settings that a trained model does not depend on.
+ALWAYS_ASSIGNABLE = ("n_threads", "verbose")
+
+
+class NetworkAttributes:
+    _settings: Settings
+    _model: Model | None
+
+    @property
+    def trained(self) -> bool:
+        return self._model is not None
+
+    @property
+    def bo_results(self) -> dict[str, Any] | None:
+        """The last search, or None if there was none. Lower scores are better.
+
+        `hp_names` leaves out tikh. `x_iters` has their values in each evaluation (sigma_in in
+        log10), `tikh_iters` its best tikh, `noise_iters` its noise and `func_vals` its score;
+        `flaws` says whether a long run "blows up" or "collapses"; `x` and `fun` are the best.
+        """
+        record = self._model and self._model.search
+        return summary.as_bo_results(record) if record else None
+
+    @property
+    def seed_scores(self) -> dict[int, float] | None:
+        """The best score that the last search reached with each seed."""
+        record = self._model and self._model.search
+        return dict(record.seed_scores) if record else None
+
+    @property
+    def N_dim(self) -> int | None:
+        """The number of columns of the series."""
+        return self._model.weights.columns if self._model else self._settings.N_dim
+
+    @property
+    def N_dim_in(self) -> int:
+        """The length of u."""
+        if self._model is None and self.N_dim:
+            return self._settings.inputs(self.N_dim, 0)
+        return self._trained().weights.inputs
+
+    @property
+    def rows_to_settle(self) -> int:
+        """The shortest history that gives a forecast, as measured on this network."""
+        return queries.rows_to_settle(self._trained(), self._settings)
+
+    @property
+    def input_parameters(self) -> Array | None:
+        """(N_param, L): for training, and the default of later calls. It can be assigned."""
+        table = self._settings.input_parameters
+        return None if table is None else read_only(np.array(table), "float64")
+
+    @input_parameters.setter
+    def input_parameters(self, value: ArrayLike | None) -> None:
+        if self._model:
+            value = queries.parameters_for(self._model, value, 1, may_branch=True).T
+        if value is not None and not checks.real_array("input_parameters", value).size:
+            value = None
+        self._settings = self._settings.changed(input_parameters=value)
+
+    @property
+    def W(self) -> Any:
+        """W before ρ: of spectral radius 1, unless its builder owns its scale."""
+        return read_only(self._trained().weights.W, self._settings.dtype)
+
+    @property
+    def Win(self) -> Array:
+        """(N_units, N_dim_in + 1), before σ_in. The last column takes b_in."""
+        return read_only(self._trained().weights.Win, self._settings.dtype)
+
+    @property
+    def Wout(self) -> Array:
+        """From [r; u; 1] to predictions in the data's units. It can be assigned."""
+        return read_only(self._trained().Wout, "float64")
+
+    @Wout.setter
+    def Wout(self, value: ArrayLike) -> None:
+        model = self._trained()
+        Wout = checks.shaped("Wout", value, model.Wout.shape).copy()
+        model, settings = dataclasses.replace(model, Wout=Wout), self._settings
+        self._model = settling.measured(model, settings.N_wash, settings.threads)
+
+    @property
+    def gains(self) -> Array | None:
+        """With `calibration`, as on `Reservoir`. W and Win do not include them."""
+        gains = self._trained().gains
+        return None if gains is None else read_only(gains, "float64")
+
+    @property
+    def recurrence(self) -> str:
+        """The kernel that computes W r: "shift", "low rank", "sparse" or "dense"."""
+        return self._trained().kernel.recurrence
+
+    @property
+    def shift(self) -> Array:
+        """u = (input − shift) / norm."""
+        return read_only(self._trained().weights.input_scaling[0], "float64")
+
+    @property
+    def norm(self) -> Array:
+        """u = (input − shift) / norm."""
+        return read_only(self._trained().weights.input_scaling[1], "float64")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_") or name in ("Wout", "input_parameters"):
+            object.__setattr__(self, name, value)
+        elif name not in KEYWORDS:
+            assignable = [*KEYWORDS, "Wout"]
+            raise AttributeError(f"{name} cannot be assigned. {checks.suggest(name, assignable)}")
+        elif self._model and name not in ALWAYS_ASSIGNABLE:
+            raise AttributeError(
+                f"{name} cannot be changed on a trained network, whose readout depends on it. "
+                f"Use esn.copy({name}={checks.show(value)}).train(data)."
+            )
+        else:
+            self._settings = self._settings.changed(**{name: value})
+
+    def _trained(self) -> Model:
+        if self._model is None:
+            raise NotTrainedError("This network is not trained yet. Call train(data) first.")
+        return self._model
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+def _setting(name: str) -> property:
+    def value(network: NetworkAttributes) -> Any:
+        if network._model and name in _HYPERPARAMETERS:
+            return getattr(network._model.hyper, name)
+        if network._model and network._model.search and name == "seed":
+            return network._model.search.seed
+        given = getattr(network._settings, "recurrent_initializer" if name == "topology" else name)
+        if given is None and name == "observed_idx" and network.N_dim:
+            return tuple(range(network.N_dim))
+        if given is None:
+            return PLAIN_DEFAULTS.get(name)
+        return given
+
+    return property(value)
+
+
+for _name in set(KEYWORDS) - {"N_dim", "input_parameters"}:
+    setattr(NetworkAttributes, _name, _setting(_name))

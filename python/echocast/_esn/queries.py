@@ -1,0 +1,332 @@
+"""Checks what a trained network is asked against what it was trained on."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from echocast._base import checks
+from echocast._base.checks import Array
+from echocast._engine.loops import synchronise
+from echocast._engine.model import Model, Weights
+from echocast._engine.series import (
+    LARGEST_VALUE,
+    Series,
+    by_name,
+    read_exog,
+    read_series,
+    require_aligned,
+)
+from echocast._engine.state import StreamState
+from echocast._esn.settings import Settings, parameter_table
+from echocast._fit import settling
+
+
+def columns_of_sample(y: Any) -> int | None:
+    """A flat sample may be one row or one column, so it leaves N_dim to the data."""
+    shape = checks.real_array("y", y).shape
+    if len(shape) not in (1, 2) or (len(shape) == 2 and shape[0] > max(50 * shape[1], 1000)):
+        raise ValueError(
+            f"The first argument, y, must be a sample of shape (N_dim, any), got shape {shape}. "
+            "Leave it out: give the size as N_units=..., and the data to train()."
+        )
+    return shape[0] if len(shape) == 2 else None
+
+
+def start(
+    model: Model, settings: Settings, history: Any, exog: Any, input_parameters: Any
+) -> StreamState:
+    """The state at the end of the history, or else of the training data."""
+    given = settings.input_parameters if input_parameters is None else input_parameters
+    if history is None:
+        if exog is not None:
+            raise ValueError("history_exog was given without history. Give both, or neither.")
+        if model.end is None:
+            raise ValueError("This model came without its training data. Pass history=.")
+        members = len(model.end.states)
+        parameters = parameters_for(model, given, members, may_branch=True)
+        state = StreamState.at(model, model.end, parameters)
+        if len(parameters) == members:
+            return state
+        return replace(state.repeated(len(parameters)), parameters=parameters)
+    series = _series(model, "history", history)
+    parameters = parameters_for(model, given, len(series), may_branch=input_parameters is not None)
+    if len(parameters) > len(series):
+        series = series.repeated(len(parameters))
+    covariates = covariates_of(model, "history_exog", exog, len(series))
+    if covariates:
+        require_aligned("history_exog", covariates, series)
+        covariates = covariates.every(settings.upsample, keep_last=True)
+    needed = _rows_of_data(settings, max(settings.lags))
+    if min(series.lengths) < needed:
+        raise ValueError(
+            f"history has {min(series.lengths)} rows, but a lag of {max(settings.lags)} needs "
+            f"{needed}. Give at least {rows_to_settle(model, settings)}."
+        )
+    require_room_for_members(model, len(series))
+    series = series.every(settings.upsample, keep_last=True)
+    position = synchronise(
+        model.kernel, model.weights, series, covariates, settings.threads, parameters
+    )
+    if (rows_needed := settling.rows_needed(model, series.lengths)) is not None:
+        position = replace(position, rows_needed=rows_needed)
+    return StreamState.at(model, position, parameters)
+
+
+def rows_to_settle(model: Model, settings: Settings) -> int:
+    """The shortest history that gives a forecast."""
+    return _rows_of_data(settings, max(model.rows_to_settle, *settings.lags))
+
+
+def _rows_of_data(settings: Settings, rows_read: int) -> int:
+    return (rows_read - 1) * settings.upsample + 1
+
+
+def require_settled(model: Model, settings: Settings, state: StreamState) -> None:
+    if state.unsettled:
+        member = int(state.unsettled.rows_needed.argmax())
+        more = int(state.unsettled.rows_needed[member]) * settings.upsample
+        which = f"The history of series {member}" if state.shape.batched else "The history"
+        raise ValueError(
+            f"{which} is too short: this network needs {rows_to_settle(model, settings)} rows for "
+            f"its reservoir to settle, and is {more} short of them. Give a longer history, or let "
+            "a stream observe that many more rows first."
+        )
+
+
+def require_room_for_members(model: Model, members: int) -> None:
+    weights = model.weights
+    values = weights.units + max(weights.lags) * weights.columns + 4
+    checks.fits_in_memory(
+        f"The state of {members:,} members", 32 * members * values, "Run fewer at a time."
+    )
+
+
+def parameters_for(model: Model, value: Any, members: int, may_branch: bool = False) -> Array:
+    """(members, N_param). One member may branch into one for each column of parameters."""
+    name, count = "input_parameters", model.weights.parameters
+    if not count:
+        if value is not None:
+            raise ValueError(f"{name} was given, but this network was trained without any.")
+        return np.empty((members, 0))
+    if value is None:
+        raise ValueError(f"This network was trained with {count} parameter(s). Pass {name}=.")
+    table = np.array(parameter_table(name, value))
+    if np.ndim(value) == 1 and count > 1:
+        table = table.T
+    if may_branch and members == 1:
+        members = table.shape[1]
+        require_room_for_members(model, members)
+    if table.shape not in [(count, 1), (count, members)]:
+        raise ValueError(
+            f"{name} has shape {np.shape(value)}, for {members} series. Pass {name}= as "
+            + f"({count}, {members}), with a column for each, or for all as " * (members > 1)
+            + f"({count}, 1)."
+        )
+    return np.broadcast_to(table, (count, members)).T.copy()
+
+
+def measurements(
+    model: Model, settings: Settings, state: StreamState, rows: Any, exog: Any
+) -> tuple[Array, Array | None]:
+    """The rows and covariates of `Stream.observe`, each as (members, steps, columns)."""
+    weights, stride = model.weights, settings.upsample
+    widths = weights.columns, len(weights.observed)
+    named = by_name(rows, model.names.series, weights.observed)
+    table = _new_rows("rows", named, widths, state)
+    if widths[1] < widths[0]:
+        if named is rows or not hasattr(named, "iloc"):  # labels say what each value is
+            _refuse_row_or_column(weights, table, np.shape(named), state)
+        table = all_columns(weights, table)
+    checks.finite("rows", state.shape.restore(table), LARGEST_VALUE[weights.dtype], allow_nan=True)
+    if (steps := table.shape[1]) % stride:
+        raise ValueError(
+            f"rows has {steps} rows, but with upsample={stride} one step takes {stride}. "
+            f"Give a multiple of {stride}."
+        )
+    used = slice(stride - 1, None, stride)
+    if not _expects_exog(model, "exog", exog):
+        return table[:, used], None
+    known = checks.finite("exog", checks.real_array("exog", by_name(exog, model.names.exog)))
+    wanted = state.members, steps, weights.exog_columns
+    # Axes of length 1 may be left out, and one table may serve all members.
+    if _without_ones(known.shape) not in [_without_ones(wanted), _without_ones(wanted[1:])]:
+        raise ValueError(
+            f"exog has shape {known.shape}, but {wanted[not state.shape.batched :]} is needed. "
+            "Give one row of covariates for each row observed."
+        )
+    if known.size < np.prod(wanted):
+        return table[:, used], np.broadcast_to(known.reshape(wanted[1:]), wanted)[:, used]
+    return table[:, used], known.reshape(wanted)[:, used]
+
+
+def _refuse_row_or_column(
+    weights: Weights, table: Array, given: tuple[int, ...], state: StreamState
+) -> None:
+    """If one column is read, D values in a flat array are a row or D rows of that column."""
+    is_flat = len(given) == 1 + state.shape.batched and given[-1] == weights.columns
+    if is_flat and len(weights.observed) == 1:
+        if np.isnan(table[..., ~weights.is_observed]).all():
+            return  # a row with nothing in the other columns
+        as_row = "rows[:, None]" if state.shape.batched else "rows[None]"
+        raise ValueError(
+            f"rows has shape {given}, which with observed_idx={list(weights.observed)} could be "
+            f"one row of all {weights.columns} columns, or {weights.columns} successive values of "
+            f"the observed one. Pass {as_row} for a row, or rows[..., None] for successive values."
+        )
+
+
+def _without_ones(shape: tuple[int, ...]) -> list[int]:
+    return [length for length in shape if length != 1]
+
+
+def _new_rows(name: str, value: Any, widths: tuple[int, int], state: StreamState) -> Array:
+    array, batched = checks.real_array(name, value), state.shape.batched
+    table = array if batched else array[None]
+    if table.ndim == 1:
+        table = table[:, None, None]
+    elif table.ndim == 2:  # one row, unless the series has only one column
+        table = table[..., None] if widths[0] == 1 else table[:, None]
+    if table.ndim != 3 or len(table) != state.members or table.shape[2] not in widths:
+        lead, width = f"{state.members}, " * batched, widths[0]
+        raise ValueError(
+            f"{name} has shape {array.shape}. This stream takes one row as ({lead}{width}"
+            f"{',' * (not batched)}), or several as ({lead}time, {width})"
+            + f" or, with the observed columns only, ({lead}time, {widths[1]})"
+            * (widths[1] < width)
+            + "."
+        )
+    return table
+
+
+def _series(model: Model, name: str, value: Any) -> Series:
+    """With a partial `observed_idx`, the other columns may be left out or hold anything."""
+    weights = model.weights
+    value, read = by_name(value, model.names.series, weights.observed), len(weights.observed)
+    if read == weights.columns:
+        return read_series(name, value, weights.columns, weights.dtype)
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    shape = checks.any_array(name, first).shape
+    is_full = len(shape) > (1 if first is value else 0) and shape[-1] == weights.columns
+    series = read_series(name, value, weights.columns if is_full else read, None)
+    series = series.mapped(partial(all_columns, weights))
+    for at, rows in enumerate(series.segments):
+        label = f"{name}[{at}]" if series.shape.batched else name
+        checks.finite(label, rows, LARGEST_VALUE[weights.dtype])
+    return replace(series, shape=replace(series.shape, flat=False))
+
+
+def all_columns(weights: Weights, rows: Array) -> Array:
+    """The observed columns in their places. The rest, which nothing reads, get their means."""
+    means = weights.output_scaling[0]
+    if rows.shape[-1] == weights.columns:
+        return np.where(weights.is_observed, rows, means)
+    full = np.tile(means, (*rows.shape[:-1], 1))
+    full[..., list(weights.observed)] = rows
+    return full
+
+
+def closed_loop(
+    model: Model, settings: Settings, state: StreamState, exog: Any, steps: int
+) -> tuple[StreamState, Array | None]:
+    """The start and the covariates of a forecast. One member branches into a batch of plans."""
+    require_settled(model, settings, state)
+    future = covariates_of(model, "exog", exog, state.members, may_branch=True)
+    if future is None:
+        return state, None
+    if future.shape.batched and state.members == 1:
+        require_room_for_members(model, len(future))
+        state = state.repeated(len(future))
+    return state, _future_rows(future, steps, settings.upsample)
+
+
+def _future_rows(future: Series, steps: int, stride: int) -> Array:
+    """Covariates come at the rate of the data, of which a step spans `stride` rows."""
+    if min(future.lengths) < steps * stride:
+        raise ValueError(
+            f"exog has {min(future.lengths)} rows but n_steps is {steps}. Give covariates for "
+            f"the {steps * stride} rows after the history."
+        )
+    used = slice(stride - 1, steps * stride, stride)
+    if isinstance(future.segments, np.ndarray):
+        return future.segments[:, used]
+    return np.stack([rows[used] for rows in future.segments])
+
+
+def observed(
+    model: Model, settings: Settings, data: Any, exog: Any, input_parameters: Any
+) -> tuple[Series, Series | None, Array]:
+    series = _series(model, "data", data)
+    given = settings.input_parameters if input_parameters is None else input_parameters
+    parameters = parameters_for(model, given, len(series))
+    covariates = covariates_of(model, "exog", exog, len(series))
+    if covariates:
+        require_aligned("exog", covariates, series, spare_rows=settings.upsample)
+        covariates = covariates.every(settings.upsample, keep_last=False)
+    return series.every(settings.upsample, keep_last=False), covariates, parameters
+
+
+def step_columns(model: Model, u: Any, r: Any) -> tuple[Array, Array]:
+    weights = model.weights
+    inputs = _columns("u", u, weights.inputs)
+    return inputs, _columns("r", r, weights.units, inputs.shape[1], weights.dtype)
+
+
+def next_inputs(model: Model, outputs: Any, exog: Any, input_parameters: Any) -> Array:
+    weights, rows = model.weights, checks.real_array("outputs", outputs)
+    read = slice(None) if weights.reads_all else list(weights.observed)
+    if rows.ndim < 3 and weights.lags == (1,):
+        parts = [_as_columns("outputs", rows, weights.columns)[read]]
+    elif rows.ndim == 3 and len(rows) >= max(weights.lags) and rows.shape[1] == weights.columns:
+        parts = [rows[-lag, read] for lag in weights.lags]
+    else:
+        raise ValueError(
+            f"outputs has shape {rows.shape}, but lags={list(weights.lags)} needs the latest rows "
+            f"as ({max(weights.lags)} or more, {weights.columns}, members), oldest first."
+        )
+    members = parts[0].shape[1]
+    if _expects_exog(model, "exog", exog):
+        parts.append(_columns("exog", exog, weights.exog_columns, members))
+    if weights.parameters or input_parameters is not None:
+        parts.append(parameters_for(model, input_parameters, members).T)
+    return np.concatenate(parts)
+
+
+def _as_columns(name: str, array: Array, rows: int, members: int | None = None) -> Array:
+    columns = array.reshape(-1, 1) if array.ndim < 2 else array
+    columns = columns[0] if columns.ndim == 3 and len(columns) == 1 else columns
+    if columns.shape != (rows, members or columns.shape[1] or 1):
+        raise ValueError(
+            f"{name} has shape {array.shape}, but ({rows}, {members or 'members'}) is needed. "
+            "Give one column for each member."
+        )
+    return columns
+
+
+def _columns(
+    name: str, value: Any, rows: int, members: int | None = None, dtype: str = "float64"
+) -> Array:
+    columns = _as_columns(name, checks.real_array(name, value), rows, members)
+    return checks.finite(name, columns, float(np.finfo(dtype).max))
+
+
+def covariates_of(
+    model: Model, name: str, exog: Any, members: int, may_branch: bool = False
+) -> Series | None:
+    if not _expects_exog(model, name, exog):
+        return None
+    columns = model.weights.exog_columns
+    return read_exog(name, by_name(exog, model.names.exog), columns, members, may_branch)
+
+
+def _expects_exog(model: Model, name: str, exog: Any) -> bool:
+    columns = model.weights.exog_columns
+    if columns and exog is None:
+        raise ValueError(f"This network was trained with {columns} covariate(s). Pass {name}=.")
+    if not columns and exog is not None:
+        raise ValueError(
+            f"{name} was given, but this network was trained without covariates. "
+            "Leave it out, or use train(data, exog=...)."
+        )
+    return columns > 0

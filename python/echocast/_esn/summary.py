@@ -1,0 +1,86 @@
+"""What a network and its search report about themselves."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from echocast._base import checks
+from echocast._engine.model import Model, SearchRecord
+from echocast._esn.settings import KEYWORDS, Settings
+
+
+def of_network(settings: Settings, model: Model | None) -> str:
+    """Its size, and the settings that differ from the defaults."""
+    shown = [f"N_units={settings.N_units}"]
+    for field in fields(settings)[1:]:
+        value = getattr(settings, field.name)
+        if field.name in KEYWORDS and repr(value) != repr(field.default):
+            text = repr(value) if field.name.endswith("initializer") else checks.show(value)
+            shown.append(f"{field.name}={text}")
+    status = f"trained on {model.weights.columns} column(s)" if model else "untrained"
+    return f"<EchoStateNetwork({', '.join(shown)}), {status}>"
+
+
+def of_training(settings: Settings, model: Model | None) -> str:
+    if model is None:
+        return "not trained"
+    hyper, report = model.hyper, model.report
+    origin = "taken over"
+    if report:
+        segments = f" in {report.segments} segments" * (report.segments > 1)
+        origin = f"fitted to {report.rows:,} rows{segments} by {report.solver}"
+    values = {
+        "rho": hyper.rho if model.weights.takes_rho else None,
+        "sigma_in": hyper.sigma_in,
+        "tikh": hyper.tikh,
+        "leak_rate": hyper.leak_rate if hyper.leak_rate != 1 else None,
+        "noise": hyper.noise or None,
+    }
+    chosen = ", ".join(f"{name}={value:.4g}" for name, value in values.items() if value is not None)
+    line = f"{settings.N_units} units, {origin} | {chosen}"
+    if model.rows_to_settle > settings.N_wash + max(settings.lags):
+        line += f" | settles in {model.rows_to_settle} steps, more than N_wash"
+    if search := model.search:
+        line += f" | best of {len(search.evaluations)} evaluation(s)"
+        if len(search.seed_scores) > 1:
+            line += f" on seed {search.seed}, of {len(search.seed_scores)} seeds"
+    return line
+
+
+def columns_of(search: SearchRecord) -> dict[str, list[float]]:
+    """The values that each evaluation tried, under their labels."""
+    evaluations = search.evaluations
+    columns = {
+        name.replace("sigma_in", "log10 sigma_in"): [each.values[at] for each in evaluations]
+        for at, name in enumerate(search.names)
+    }
+    if len({each.noise for each in evaluations}) > 1:
+        columns["noise"] = [each.noise for each in evaluations]
+    return columns | {"tikh": [each.tikh for each in evaluations]}
+
+
+def of_search(search: SearchRecord) -> str:
+    """The table of evaluations."""
+    columns = columns_of(search) | {"score": [each.score for each in search.evaluations]}
+    lines = ["   #" + "".join(f"{label:>16}" for label in columns)]
+    for at, evaluation in enumerate(search.evaluations):
+        row = f"{at + 1:4}" + "".join(f"{values[at]:16.4g}" for values in columns.values())
+        remarks = [evaluation.flaw, "<- chosen" * (at == int(np.argmin(columns["score"])))]
+        lines.append("  ".join([row, *filter(None, remarks)]))
+    return "\n".join(lines)
+
+
+def as_bo_results(search: SearchRecord) -> dict[str, Any]:
+    scores = np.array([evaluation.score for evaluation in search.evaluations])
+    points = [list(evaluation.values) for evaluation in search.evaluations]
+    return {
+        "hp_names": list(search.names),
+        "x_iters": points,
+        "func_vals": scores,
+        "x": list(points[scores.argmin()]),
+        "fun": float(scores.min()),
+        "tikh_iters": [evaluation.tikh for evaluation in search.evaluations],
+        "flaws": [evaluation.flaw for evaluation in search.evaluations],
+        "noise_iters": [evaluation.noise for evaluation in search.evaluations],
+    }

@@ -1,0 +1,77 @@
+"""The picture that `train(plot_training=True)` draws."""
+
+from typing import Any
+
+import numpy as np
+
+from echocast import plots
+from echocast._engine import loops
+from echocast._engine.model import Model, SearchRecord
+from echocast._engine.series import Series, Shape
+from echocast._esn import summary
+from echocast._esn.settings import Settings
+from echocast._fit.dataset import Dataset
+from echocast._fit.tuning.folds import Rows, usual_steps
+
+_MOST_COLUMNS = 3
+
+
+def draw_training(settings: Settings, data: Dataset, model: Model) -> None:
+    """One figure: the search, if there was one, above a test forecast."""
+    columns = min(data.series.columns, _MOST_COLUMNS)
+    heights = [3] * bool(model.search) + [1 + 1.2 * columns]
+    figure = plots.pyplot().figure(figsize=(11, sum(heights)), layout="constrained")
+    parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    if model.search:
+        _draw_search(parts[0], model.search)
+    _draw_forecast(
+        parts[-1].subplots(columns, sharex=True, squeeze=False)[:, 0], settings, data, model
+    )
+    if figure.canvas.required_interactive_framework:
+        plots.pyplot().show()
+
+
+def _draw_search(figure: Any, search: SearchRecord) -> None:
+    evaluations = search.evaluations
+    scores = np.array([evaluation.score for evaluation in evaluations])
+    flawed = np.array([bool(evaluation.flaw) for evaluation in evaluations])
+    panels = {"evaluation": np.arange(1, len(scores) + 1)}
+    panels |= {label: np.array(values) for label, values in summary.columns_of(search).items()}
+    axes = figure.subplots(1, len(panels), sharey=True)
+    for axis, (label, values) in zip(axes, panels.items(), strict=True):
+        axis.plot(values[~flawed], scores[~flawed], "o", markersize=4, label="evaluated")
+        if flawed.any():
+            axis.plot(
+                values[flawed], scores[flawed], "x", color="gray", label="blows up or collapses"
+            )
+        axis.plot(
+            values[scores.argmin()], scores.min(), "*", color="C1", markersize=13, label="chosen"
+        )
+        axis.set_xlabel(label)
+    axes[0].step(panels["evaluation"], np.minimum.accumulate(scores), "C1", where="post", zorder=1)
+    axes[0].set_ylabel("score (lower is better)")
+    axes[-1].set_xscale("log" if panels["tikh"].all() else "linear")
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
+    )
+
+
+def _draw_forecast(axes: Any, settings: Settings, data: Dataset, model: Model) -> None:
+    member = int(np.argmax(data.series.lengths))
+    rows, start = data.series.segments[member], data.fit_ends[member]
+    steps = 4 * usual_steps(settings, data, Rows(data, settings.N_wash))
+    title = "Closed-loop forecast of the test rows"
+    if start == len(rows):
+        start = max(start - steps, data.first_target)
+        title = "Closed-loop forecast of the last training rows (set t_test to hold rows out)"
+    truth, shape = rows[start : start + steps], Shape(batched=False, flat=False)
+    exog = data.exog.stack([member]) if data.exog else None
+    past_exog = None if exog is None else Series(exog[:, :start], shape)
+    history = Series(rows[None, :start], shape)
+    position = loops.synchronise(model.kernel, model.weights, history, past_exog, settings.threads)
+    future = None if exog is None else exog[:, start : start + len(truth)]
+    window = model.weights.standardised(position.rows)
+    forecast = loops.run_closed(model.kernel, position.states, window, len(truth), exog=future)[0]
+    step = settings.dt * settings.upsample
+    plots.draw_forecast(axes, forecast, truth, step, plots.labels(data.names.series, len(axes)))
+    axes[0].set_title(title, loc="left")

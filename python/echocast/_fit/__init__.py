@@ -1,0 +1,1 @@
+"""The one training pipeline: states, factor, solve, validate."""

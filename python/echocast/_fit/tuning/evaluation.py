@@ -1,0 +1,146 @@
+"""One evaluation: fit once, then forecast the folds in closed loop for each candidate of tikh."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from echocast._base.checks import Array
+from echocast._engine.model import Hyperparameters, Weights
+from echocast._fit.features import Features
+from echocast._fit.ridge import Ridge, solver_for
+from echocast._fit.tuning.validation import Validation
+
+# Every tikh is first scored on this many folds, and on all only if it then stands a chance.
+_FIRST_FOLDS = 16
+# A chance means trailing the leader by less than this share of the leader's skill.
+_MARGIN = 0.06
+
+
+@dataclass(frozen=True)
+class Outcome:
+    score: float
+    tikh: float
+    rough: float  # the score on the first folds
+    guide: float  # the score without the cliff of a rejection, which a surrogate cannot fit
+    flaw: str = ""
+    strained: bool = False  # some other tikh blew up
+
+
+def evaluate(
+    validation: Validation,
+    weights: Weights,
+    hyper: Hyperparameters,
+    tikhs: tuple[float, ...],
+    seed: int,
+    leader: Outcome | None,
+    threads: int,
+    cancelled: threading.Event | None = None,
+) -> Outcome:
+    """The outcome of the best of `tikhs`. Only one that beats the leader gets every test."""
+
+    def check_cancelled() -> None:
+        if cancelled and cancelled.is_set():
+            raise CancelledError
+
+    judge, tests = validation.judge, validation.tests
+    drive = hyper.sigma_in * weights.inputs**0.5
+    features = Features(weights, hyper, validation.data, validation.calibration, seed)
+    ridges = _fit(validation, weights, features, min(tikhs), threads, check_cancelled)
+    states = [test.folds.wash(features.kernel, weights, threads) for test in tests]
+
+    def forecast(kernels: list[Any], folds: slice) -> list[Array]:
+        return [
+            test.folds.part(folds).forecast(kernel, weights, start[folds], threads)[
+                :, validation.scored
+            ]
+            for test, kernel, start in zip(tests, kernels, states, strict=True)
+        ]
+
+    def score(forecasts: list[Array], *folds: slice) -> float:
+        truth = [test.truth[part] for part in folds for test in tests]
+        value = judge.score(np.concatenate(forecasts), np.concatenate(truth))
+        return (
+            validation.handicapped(value, drive) if np.isfinite(value) else validation.rejected(1)
+        )
+
+    def strays(forecasts: list[Array]) -> float:
+        return judge.strays(np.concatenate(forecasts), validation.scored)
+
+    few = -(-_FIRST_FOLDS // len(tests))
+    first, rest = slice(few), slice(few, None)
+    solved = {
+        tikh: [weights.add_readout(features.kernel, weights.in_data_units(w)) for w in readouts]
+        for tikh, readouts in _plausible_fits(ridges, tikhs, validation, check_cancelled)
+    }
+    begun = {tikh: forecast(kernels, first) for tikh, kernels in solved.items()}
+    roughs = {tikh: score(forecasts, first) for tikh, forecasts in begun.items()}
+    outcomes = []
+    for tikh, rough in sorted(roughs.items(), key=lambda item: item[1]):
+        if leader and not leader.flaw:
+            behind = rough - leader.rough
+            if behind > _MARGIN * abs(validation.no_skill - leader.score):
+                outcomes.append(Outcome(leader.score + behind, tikh, rough, leader.score + behind))
+                break
+        forecasts = begun[tikh] + forecast(solved[tikh], rest)
+        accuracy = value = score(forecasts, first, rest)
+        flaw = ""
+        if share := strays(forecasts):
+            value, flaw = validation.rejected(share), "blows up"
+        elif leader is None or value < leader.score:
+            kernel, runs = solved[tikh][-1], validation.long_runs
+            value, flaw = validation.after_long_runs(value, kernel, weights, runs, threads)
+        outcomes.append(
+            Outcome(value, tikh, rough, validation.halved(accuracy) if flaw else value, flaw)
+        )
+        if leader is None or value < leader.score:
+            leader = outcomes[-1]
+    strained = any(outcome.flaw == "blows up" for outcome in outcomes) or any(
+        map(strays, begun.values())
+    )
+    return replace(min(outcomes, key=lambda outcome: outcome.score), strained=strained)
+
+
+def _fit(
+    validation: Validation,
+    weights: Weights,
+    features: Features,
+    smallest_tikh: float,
+    threads: int,
+    check_cancelled: Callable[[], None],
+) -> list[Ridge]:
+    """A factored ridge problem for each test, from one pass over the data."""
+    sizes = np.bincount(validation.group_of + 1)[1:].tolist()
+    solver = solver_for(sum(sizes), weights.features, smallest_tikh * validation.share)
+    groups = [solver(size, weights.features, weights.columns, threads) for size in sizes]
+    done = 0
+    for block in features.blocks(groups[0].block_limit, threads):
+        check_cancelled()
+        labels = validation.group_of[done : (done := done + len(block))]
+        for label in np.unique(labels[labels >= 0]):
+            groups[label].add(block[labels == label])
+    return [solver.joined([groups[at] for at in test.groups]) for test in validation.tests]
+
+
+def _plausible_fits(
+    ridges: list[Ridge],
+    tikhs: tuple[float, ...],
+    validation: Validation,
+    check_cancelled: Callable[[], None],
+) -> Iterator[tuple[float, list[Array]]]:
+    """Each penalty and its readouts, from the largest to the last that does not just fit noise.
+
+    Below that, scores in closed loop differ mostly by chance, and luck would pick an overfit.
+    """
+    least_misfit = np.inf
+    for tikh in sorted(tikhs, reverse=True):
+        check_cancelled()
+        solutions = [ridge.solve(tikh * validation.share) for ridge in ridges]
+        misfit = np.mean([solution.misfit for solution in solutions])
+        if misfit > least_misfit and validation.may_skip_tikhs:
+            return
+        least_misfit = np.fmin(least_misfit, misfit)
+        yield tikh, [solution.weights for solution in solutions]

@@ -1,0 +1,122 @@
+"""Stretches of the training data to forecast, side by side."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from echocast._base.checks import Array
+from echocast._engine.loops import run_closed
+from echocast._engine.model import Weights
+from echocast._engine.series import Series
+from echocast._esn.settings import Settings
+from echocast._fit.dataset import Dataset
+
+_FEWEST_ROWS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Each starts from rest N_wash steps early, as a forecast from a short history does."""
+
+    history: Array  # (folds, N_wash + longest lag, columns)
+    history_exog: Array | None  # (folds, N_wash, covariates)
+    exog: Array | None  # (folds, steps, covariates)
+    steps: int
+
+    def __len__(self) -> int:
+        return len(self.history)
+
+    def part(self, folds: slice) -> "Folds":
+        before, ahead = (None if x is None else x[folds] for x in (self.history_exog, self.exog))
+        return Folds(self.history[folds], before, ahead, self.steps)
+
+    def wash(self, kernel: Any, weights: Weights, threads: int) -> Array:
+        states, lag = np.zeros((len(self), weights.units), weights.dtype), max(weights.lags)
+        washout = self.history.shape[1] - lag
+        kernel.run(states, washout, self.history, lag, self.history_exog, threads=threads)
+        return states
+
+    def forecast(self, kernel: Any, weights: Weights, states: Array, threads: int) -> Array:
+        """Float64 forecasts from the washed states, NaN from where one diverged."""
+        window = weights.standardised(self.history[:, -max(weights.lags) :])
+        forecasts, _ = run_closed(
+            kernel, states.copy(), window, self.steps, exog=self.exog, threads=threads
+        )
+        return forecasts.astype(float, copy=False)
+
+
+class Rows:
+    """Finds the fitted rows, numbered through all segments, in the data."""
+
+    def __init__(self, data: Dataset, washout: int) -> None:
+        self._data, self._washout = data, washout
+        self.lengths = np.maximum(np.array(data.fit_ends) - data.first_target, 0)
+        self._ends = self.lengths.cumsum()
+
+    def room_after(self, rows: Array) -> Array:
+        """How many fitted rows its segment has from each row on."""
+        return self._ends[self._segment(rows)] - rows
+
+    def truth(self, starts: Array, steps: Array) -> Array:
+        return self._windows(self._data.series, starts, steps)
+
+    def folds(self, starts: Array, steps: int) -> Folds:
+        series, exog = self._data.series, self._data.exog
+        return Folds(
+            self._windows(series, starts, np.arange(-self._data.first_target, 0)),
+            self._windows(exog, starts, np.arange(-self._washout, 0)) if exog else None,
+            self._windows(exog, starts, np.arange(steps)) if exog else None,
+            steps,
+        )
+
+    def _segment(self, rows: Array) -> Array:
+        return np.searchsorted(self._ends, rows, side="right")
+
+    def _windows(self, series: Series, starts: Array, offsets: Array) -> Array:
+        """A long run's covariates go past the last fitted row, and then start again."""
+        windows = []
+        for start, segment in zip(starts, self._segment(starts), strict=True):
+            end = self._data.fit_ends[segment]
+            windows.append(
+                series.segments[segment][(end - self._ends[segment] + start + offsets) % end]
+            )
+        return np.array(windows)
+
+
+def fold_steps(settings: Settings, data: Dataset, rows: Rows) -> int:
+    longest, total = int(rows.lengths.max()), data.fitted_rows
+    given = settings.steps_in(settings.t_val or 0)
+    if given > min(longest, total - _FEWEST_ROWS) or total < _FEWEST_ROWS:
+        raise ValueError(
+            f"data is too short for one validation fold of {given or 1} steps (t_val="
+            f"{settings.t_val}): it has {longest} rows after the washout. Give more rows, lower "
+            "t_val or N_wash, or turn the search off with hyperparameters_to_optimize=[]."
+        )
+    return given or usual_steps(settings, data, rows)
+
+
+def usual_steps(settings: Settings, data: Dataset, rows: Rows) -> int:
+    """Long enough for a good forecast of this series to lose its way, if the data allow."""
+    longest, total = int(rows.lengths.max()), data.fitted_rows
+    segment = int(rows.lengths.argmax())
+    sample = data.series.segments[segment][: min(data.fit_ends[segment], 20_000)]
+    wanted = max(
+        np.clip(30 * _memory(sample[:, data.varying][:, :8]), 100, 2000), max(settings.lags)
+    )
+    return int(max(min(wanted, longest // 2, total // 8), 1))
+
+
+def _memory(sample: Array) -> int:
+    """The steps until the autocorrelation, averaged over the columns, falls to 1/e."""
+    centred = sample / np.abs(sample).max(axis=0).clip(1e-300)
+    centred -= centred.mean(axis=0)
+    power = np.abs(np.fft.rfft(centred, 2 * len(sample), axis=0)) ** 2
+    correlation = np.fft.irfft((power / power.sum(axis=0).clip(1e-300)).sum(axis=1))
+    return int(np.argmax(correlation <= correlation[0] / np.e))
+
+
+def spread_out(rows: Array, count: int) -> Array:
+    """Up to `count` of the rows, in an order of which any beginning is evenly spread too."""
+    shares = np.arange(min(count, len(rows))) * (np.sqrt(5) - 1) / 2 % 1
+    return rows[shares.argsort().argsort() * (len(rows) - 1) // max(len(shares) - 1, 1)]

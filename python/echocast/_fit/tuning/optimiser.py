@@ -1,0 +1,126 @@
+"""Decides what to evaluate next on one reservoir."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from echocast._base import checks
+from echocast._base.checks import Array
+from echocast._base.seeds import Purpose
+from echocast._engine.model import Evaluation, Weights
+from echocast._esn.settings import MAX_EVALUATIONS, Settings
+from echocast._fit.tuning.evaluation import Outcome
+from echocast._fit.tuning.gaussian_process import propose
+from echocast._fit.tuning.space import Space
+
+# After the start, only this many candidates either side of the best tikh are scanned.
+_TIKH_REACH = 2
+# What trying noise adds to the start, and to a budget that the caller left open.
+_NOISY_STARTS, _NOISY_EVALUATIONS = 8, 12
+
+
+@dataclass(frozen=True)
+class Plan:
+    evaluations: int
+    start: int
+    grid: int | None
+    may_grow: bool
+
+    @property
+    def batch(self) -> int:
+        """Points proposed at once. The cores at hand must not change it, nor so the result."""
+        return min(max(2, self.evaluations // 16), self.evaluations)
+
+
+def plan_search(settings: Settings, axes: int) -> Plan:
+    asked, usual, may_grow = settings.N_grid, 8 + 8 * axes, settings.N_func_evals is None
+    if not axes:
+        return Plan(1, 1, None, may_grow=False)
+    if asked is None:
+        evaluations = settings.N_func_evals or usual
+        return Plan(evaluations, min(evaluations, max(4 * axes, evaluations // 3)), None, may_grow)
+    evaluations, grid = settings.N_func_evals or max(usual, asked**axes + 8), asked
+    checks.integer(
+        f"With N_grid={asked}, the number of evaluations", evaluations, 1, MAX_EVALUATIONS
+    )
+    while grid**axes > evaluations:
+        grid -= 1
+    if grid < asked:
+        checks.warn(
+            f"N_grid={asked} on {axes} axes needs {asked**axes} evaluations but N_func_evals is "
+            f"{evaluations}, so the grid is coarsened to {grid} per axis."
+        )
+    return Plan(evaluations, grid**axes, grid, may_grow)
+
+
+@dataclass(eq=False)
+class Trial:
+    point: Array
+    outcome: Outcome
+
+
+class Optimiser:
+    """A starting design, then the points that a Gaussian process proposes."""
+
+    def __init__(self, weights: Weights, space: Space, plan: Plan, seed: int) -> None:
+        self.weights, self.space, self.seed, self.budget = weights, space, seed, plan.evaluations
+        self.trials: list[Trial] = []
+        self._plan, self._asked_axes, self._rng = (
+            plan,
+            len(space.axes),
+            Purpose.SEARCH.generator(seed),
+        )
+        self._waiting = space.grid(plan.grid) if plan.grid else space.spread(plan.start, self._rng)
+
+    @property
+    def best(self) -> Trial:
+        return min(self.trials, key=lambda trial: trial.outcome.score)
+
+    def next_round(self) -> list[tuple[Array, tuple[Any, ...]]]:
+        """Points that can be evaluated together, each with its arguments to `evaluate`."""
+        if (
+            len(self.trials) == self._plan.start
+            and self.space.spare_axis
+            and self.best.outcome.strained
+        ):
+            self._add_spare_axis()
+        space, left, tikhs = self.space, self.budget - len(self.trials), self.space.tikhs
+        if not left:
+            return []
+        if len(self._waiting):
+            points, self._waiting = np.split(self._waiting, [min(2 * self._plan.batch, left)])
+        else:
+            known = np.array([trial.point for trial in self.trials])
+            scores = np.array([trial.outcome.guide for trial in self.trials])
+            points = propose(known, scores, min(self._plan.batch, left), self._rng)
+            at = tikhs.index(self.best.outcome.tikh)
+            tikhs = tikhs[max(at - _TIKH_REACH, 0) : at + _TIKH_REACH + 1]
+        leader = self.best.outcome if self.trials else None
+        return [
+            (point, (self.weights, space.at(point, self.weights), tikhs, self.seed, leader))
+            for point in points
+        ]
+
+    def _add_spare_axis(self) -> None:
+        """Where stability limits the fit, noise buys it for far less accuracy than tikh does."""
+        assert self.space.spare_axis
+        self.space = replace(
+            self.space, axes=(*self.space.axes, self.space.spare_axis), spare_axis=None
+        )
+        for trial in self.trials:
+            trial.point = np.append(trial.point, 0)
+        self._waiting = self.space.spread(_NOISY_STARTS + 1, self._rng)[1:]
+        self.budget += _NOISY_EVALUATIONS * self._plan.may_grow
+
+    def evaluations(self) -> list[Evaluation]:
+        return [
+            Evaluation(
+                self.space.values(trial.point)[: self._asked_axes],
+                trial.outcome.tikh,
+                self.space.at(trial.point, self.weights).noise,
+                trial.outcome.score,
+                trial.outcome.flaw,
+            )
+            for trial in self.trials
+        ]

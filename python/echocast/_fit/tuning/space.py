@@ -1,0 +1,123 @@
+"""Which hyperparameters are searched, within what bounds, and the values of the rest."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from echocast._base import checks
+from echocast._base.checks import Array
+from echocast._engine.model import Hyperparameters, Weights
+from echocast._esn.settings import Settings
+
+# The hyperparameters whose defaults depend on nothing.
+PLAIN_DEFAULTS = {"leak_rate": 1.0, "noise": 0.0}
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Maps [0, 1] onto a range. A power above 1 gives more room to small values."""
+
+    name: str
+    low: float
+    high: float
+    power: float = 1
+
+    def value(self, position: float) -> float:
+        return min(float(self.low + (self.high - self.low) * position**self.power), self.high)
+
+    def position(self, value: float) -> float:
+        return np.clip((value - self.low) / (self.high - self.low), 0, 1) ** (1 / self.power)
+
+
+@dataclass(frozen=True)
+class Space:
+    """A point has a position in [0, 1] on each axis. `tikh` is scanned apart from them."""
+
+    axes: tuple[Axis, ...]
+    tikhs: tuple[float, ...]
+    fixed: Hyperparameters
+    bias_follows_sigma: bool
+    is_searched: bool
+    spare_axis: Axis | None  # joins the search if models blow up without it
+
+    @property
+    def names(self) -> list[str]:
+        return [axis.name for axis in self.axes]
+
+    def values(self, point: Array) -> list[float]:
+        """As the ranges are given: sigma_in in log10."""
+        return [axis.value(position) for axis, position in zip(self.axes, point, strict=True)]
+
+    def at(self, point: Array, weights: Weights) -> Hyperparameters:
+        values = dict(zip(self.names, self.values(point), strict=True))
+        if "sigma_in" in values:
+            values["sigma_in"] = 10 ** values["sigma_in"]
+            if self.bias_follows_sigma:
+                values["bias_in"] = 1 / values["sigma_in"]
+        return replace(self.fixed, **values | ({} if weights.takes_rho else {"rho": 1.0}))
+
+    def grid(self, per_axis: int) -> Array:
+        """The middles of equal cells: the ends of a range are seldom where the best lies."""
+        shares = (np.arange(per_axis) + 0.5) / per_axis
+        positions = [[share ** (1 / axis.power) for share in shares] for axis in self.axes]
+        return np.array(list(itertools.product(*positions)))
+
+    def spread(self, count: int, rng: np.random.Generator) -> Array:
+        """The unsearched values, then the most even of a few Latin hypercubes."""
+        values = vars(self.fixed) | {"sigma_in": np.log10(self.fixed.sigma_in)}
+        first = [axis.position(values[axis.name]) for axis in self.axes]
+        cells = rng.random((16, count, len(self.axes))).argsort(axis=1)
+        designs = (cells + rng.random(cells.shape)) / count
+        designs[:, 0] = first
+        gaps = np.square(designs[:, :, None] - designs[:, None]).sum(axis=3) + np.eye(count)
+        return designs[gaps.min(axis=(1, 2)).argmax()]
+
+
+def search_space(settings: Settings, inputs: int) -> Space:
+    # Keeps the drive of each unit the same size, however many inputs there are.
+    usual_sigma = 0.5 / inputs**0.5
+    values = {"rho": 0.5, "sigma_in": usual_sigma, "tikh": 1e-4, **PLAIN_DEFAULTS}
+    for name in [*values, "bias_in"]:
+        if (given := getattr(settings, name)) is not None:
+            values[name] = given
+    values.setdefault("bias_in", 1 / values["sigma_in"])
+
+    names, centre = searched_names(settings), np.log10(usual_sigma)
+    axes = {
+        "rho": Axis("rho", *settings.rho_range, power=2),
+        "sigma_in": Axis("sigma_in", *settings.sigma_in_range or (centre - 1.5, centre + 0.7)),
+        "leak_rate": Axis("leak_rate", *settings.leak_rate_range, power=1.5),
+        "bias_in": Axis("bias_in", *settings.bias_in_range, power=2),
+        "noise": Axis("noise", *settings.noise_range, power=4),
+    }
+    noise_is_open = settings.noise is None and settings.hyperparameters_to_optimize is None
+    return Space(
+        tuple(axes[name] for name in names if name != "tikh"),
+        tuple(sorted(settings.tikh_range)) if "tikh" in names else (values["tikh"],),
+        Hyperparameters(**values),
+        bias_follows_sigma=settings.bias_in is None and "bias_in" not in names,
+        is_searched=bool(names),
+        spare_axis=Axis("noise", *Settings.noise_range, power=4)
+        if noise_is_open and {"rho", "sigma_in"} & set(names)
+        else None,
+    )
+
+
+def searched_names(settings: Settings) -> list[str]:
+    recurrent, names = settings.recurrent_initializer, settings.hyperparameters_to_optimize
+    if names is None:
+        usual = ["rho"] * recurrent.rescales + ["sigma_in", "tikh"]
+        return [name for name in usual if getattr(settings, name) is None]
+    if "rho" in names and not recurrent.rescales:
+        raise ValueError(
+            f"hyperparameters_to_optimize lists 'rho', but {recurrent.name} owns its scale. Leave "
+            f"rho out, or pass get_recurrent_initializer({recurrent.name!r}, rescale=True)."
+        )
+    if "leak_rate" in names and settings.calibration:
+        checks.choice(
+            "With leak_rate searched, calibration",
+            settings.calibration.method,
+            ["intrinsic_plasticity"],
+        )
+    return list(names)

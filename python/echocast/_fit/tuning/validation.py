@@ -1,0 +1,168 @@
+"""The tests that every candidate of one search is put to."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from echocast._base import checks
+from echocast._base.checks import Array
+from echocast._engine.model import Weights
+from echocast._esn.settings import Settings
+from echocast._fit.dataset import Dataset
+from echocast._fit.tuning.folds import Folds, Rows, fold_steps, spread_out
+from echocast._fit.tuning.scoring import Judge
+from echocast._fit.tuning.splits import Split, Strategy, make_splits
+
+# Folds share vector lanes, so many cost little; a few would mislead the search.
+_STARTS = 64
+_LONGEST_RUN = 5000
+# Wide data get fewer runs, so that the forecasts of one test stay under this many values.
+_MOST_VALUES = 20_000_000
+# Past this many rows, and this many for each feature, candidates are fitted to a sample. It is
+# made of long stretches: noise cancels between neighbouring rows, and is far worse without them.
+_MOST_ROWS, _ROWS_PER_FEATURE, _STRETCH = 50_000, 100, 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Test:
+    """The folds of one split, and which of the groups of rows it is fitted to."""
+
+    groups: list[int]
+    folds: Folds
+    truth: Array
+
+
+class Validation:
+    """It does not change once built, and can be sent to other processes."""
+
+    def __init__(
+        self, settings: Settings, data: Dataset, strategy: Strategy, features: int
+    ) -> None:
+        self.data, self.calibration = data, settings.calibration
+        self.may_skip_tikhs = settings.tikh_range == Settings.tikh_range  # never the caller's own
+        self.judge = Judge.of(data, settings.validation_metric)
+        rows, total = Rows(data, settings.N_wash), data.fitted_rows
+        steps = fold_steps(settings, data, rows)
+        self.scored = self.judge.scored_steps(steps)
+        splits = make_splits(strategy, total, features, steps, settings.N_folds)
+        count = -(-max(_affordable(data, _STARTS, steps), settings.N_folds or 0) // len(splits))
+        starts = [spread_out(_possible_starts(held, steps, rows), count) for _, held in splits]
+        usable = [at for at, each in enumerate(starts) if len(each)]
+        if not usable:
+            raise ValueError(
+                f"data is too short for one validation fold: no validation row has {steps} more "
+                "in its segment. Lower t_val, or use longer segments."
+            )
+        fewest = min(len(splits[at][0]) for at in usable)
+        if settings.t_val and fewest < total / 5:
+            checks.warn(
+                f"t_val={settings.t_val} leaves a validation split only {fewest} of {total} rows "
+                "to fit, so the search may mislead. Lower t_val."
+            )
+        self.share = min(max(_MOST_ROWS, _ROWS_PER_FEATURE * features) / total, 1.0)
+        self.group_of, members = _group_rows([splits[at] for at in usable], total, self.share)
+        self.tests = [
+            Test(groups, rows.folds(starts[at], steps), rows.truth(starts[at], self.scored))
+            for at, groups in zip(usable, members, strict=True)
+        ]
+        truth = np.concatenate([test.truth for test in self.tests])
+        self.no_skill = _score_without_skill(self.judge, truth)
+        self._least_lively = float(self.judge.liveliness(truth).min())
+        self.long_runs, self.last_runs = _long_runs(data, rows, self.judge, steps)
+
+    def after_long_runs(
+        self, score: float, kernel: Any, weights: Weights, runs: Folds, threads: int
+    ) -> tuple[float, str]:
+        """The score, made worse if the model blows up or collapses, and which of these it does."""
+        forecasts = runs.forecast(kernel, weights, runs.wash(kernel, weights, threads), threads)
+        if share := self.judge.strays(forecasts, np.arange(runs.steps)):
+            return self.rejected(share), "blows up"
+        ends = forecasts[:, -runs.steps // 4 :]
+        if (self.judge.liveliness(ends) < 0.2 * self._least_lively).any():
+            # The best forecast of noise does settle on the mean, so this only costs some skill.
+            return self.halved(score), "collapses"
+        return score, ""
+
+    def handicapped(self, score: float, drive: float) -> float:
+        """Of two that score nearly alike, the reservoir that is driven less hard is preferred.
+
+        It is closer to linear, so it has less freedom to fit noise, and holds better on new data.
+        """
+        if self.judge.metric:
+            return score
+        return float(score + 0.05 * np.clip(self.no_skill - score, 0, 1) * np.log10(drive))
+
+    def halved(self, score: float) -> float:
+        return max(score, (score + self.no_skill) / 2)
+
+    def rejected(self, share_astray: float) -> float:
+        """Worse than forecasting the mean, and the more so the more runs went astray."""
+        return float(self.no_skill + max(abs(self.no_skill), 1) * (1 + share_astray))
+
+
+def _affordable(data: Dataset, runs: int, steps: int) -> int:
+    values = (steps + data.first_target) * data.scaling.shape[1]
+    return max(min(runs, _MOST_VALUES // values), 2)
+
+
+def _score_without_skill(judge: Judge, truth: Array) -> float:
+    """That of forecasting the mean."""
+    score = judge.score(np.broadcast_to(judge.scaling[0], truth.shape), truth)
+    if judge.metric and not any(
+        np.isfinite(judge.score(guess, truth)) for guess in (truth, truth[:, ::-1])
+    ):
+        raise ValueError(
+            "validation_metric is not finite even for the data themselves. Use one that is "
+            "defined on all of them, such as an absolute error in place of a relative one."
+        )
+    return score if np.isfinite(score) else 1.0  # a correlation is not, for a constant forecast
+
+
+def _long_runs(data: Dataset, rows: Rows, judge: Judge, steps: int) -> list[Folds]:
+    """A few for each new leader, and more for the final model."""
+    # A series with a trend has no long-run behaviour to check, far beyond its own length.
+    has_trend = (judge.drift * max(data.fit_ends) > 0.6 * (judge.high - judge.low)).any()
+    reach = max(int(rows.lengths.max()) // 2, steps, 8) if has_trend else _LONGEST_RUN
+    starts = np.arange(data.fitted_rows)[::-1]
+    sizes = (8, min(max(2 * steps, 2000), reach)), (32, min(_LONGEST_RUN, reach))
+    return [
+        _with_harder_exog(
+            rows.folds(spread_out(starts, _affordable(data, runs, length)), length), data
+        )
+        for runs, length in sizes
+    ]
+
+
+def _with_harder_exog(runs: Folds, data: Dataset) -> Folds:
+    """Records get broken, so long runs stretch the covariates that have tails by a third.
+
+    Flags and calendar terms, which cannot leave their range, and parameters stay as they are.
+    """
+    if runs.exog is None:
+        return runs
+    mean, deviation = data.scaling[:, data.series.columns :]
+    low, high = runs.exog.min(axis=(0, 1)), runs.exog.max(axis=(0, 1))
+    is_flag = ((runs.exog == low) | (runs.exog == high)).all(axis=(0, 1))
+    has_tails = (np.maximum(high - mean, mean - low) > 2 * deviation) & ~is_flag
+    has_tails[len(mean) - data.parameters :] = False
+    return replace(runs, exog=runs.exog + (runs.exog - mean) * has_tails / 3)
+
+
+def _possible_starts(held: Array, steps: int, rows: Rows) -> Array:
+    """Rows from which a fold stays in its segment and, if any do, in the validation rows."""
+    fits = rows.room_after(held) >= steps
+    last_rows = np.append(held, np.full(steps - 1, -1))[steps - 1 :]
+    stays = fits & (last_rows == held + steps - 1)
+    return held[stays if stays.any() else fits]
+
+
+def _group_rows(splits: list[Split], total: int, share: float) -> tuple[Array, list[list[int]]]:
+    """Rows that the same splits fit form a group, which is factored once. Unused rows get -1."""
+    used = np.zeros((len(splits), total), bool)
+    labels = np.zeros(total, int)
+    for fitted, (rows, _) in zip(used, splits, strict=True):
+        fitted[rows] = np.arange(len(rows)) // _STRETCH * share % 1 < share
+        labels = np.unique(2 * labels + fitted, return_inverse=True)[1]
+    labels -= not used.any(axis=0).all()
+    return labels, [np.unique(labels[fitted]).tolist() for fitted in used]

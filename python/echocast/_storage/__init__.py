@@ -1,0 +1,1 @@
+"""The saved forms of networks and streams."""

@@ -1,0 +1,90 @@
+"""Reads and writes .npz files safely, and takes checked values out of them."""
+
+import io
+import os
+import stat
+import zipfile
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from echocast._base import checks, outputs
+from echocast._base.checks import Array
+from echocast.weights.low_rank import LowRank
+from echocast.weights.matrices import Matrix, as_matrix, csr_from_parts
+
+CSR_PARTS = ("data", "indices", "indptr")
+
+
+def write(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
+    with outputs.replacing(path) as file:
+        np.savez(file, **arrays)
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Array]:
+    """Every array of the file. Raises ValueError if it is damaged, and never unpickles."""
+    with _open(path) as file:
+        try:
+            with zipfile.ZipFile(_seekable(file)) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+                checks.fits_in_memory("Loading it", 3 * size, "Load it on a larger machine.")
+                arrays = {}
+                for name in archive.namelist():
+                    with archive.open(name) as member:
+                        arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member)
+                        if member.read(1):  # reaching the end is what verifies the checksum
+                            raise ValueError(f"{name} is longer than its header says")
+                return arrays
+        except Exception as error:  # the parsers of zip, zlib and .npy each have their own kinds
+            raise ValueError(str(error) or type(error).__name__) from error
+
+
+def _open(path: str | os.PathLike[str]) -> BinaryIO:
+    name = checks.file_name("path", path)
+    try:
+        return open(name, "rb")
+    except OSError as error:
+        reason = f"{error.strerror}. Give the path of a file that save wrote"
+        raise OSError(error.errno, reason, name) from None
+
+
+def _seekable(file: BinaryIO) -> BinaryIO:
+    mode = os.fstat(file.fileno()).st_mode
+    if stat.S_ISCHR(mode):  # it may have no end
+        raise ValueError("it is a device")
+    return file if stat.S_ISREG(mode) else io.BytesIO(file.read())
+
+
+def entry(arrays: Mapping[str, Any], key: str) -> Any:
+    if key not in arrays:
+        raise ValueError(f"the entry {key!r} is missing")
+    return arrays[key]
+
+
+def take(arrays: Mapping[str, Any], key: str, *shape: int | None) -> Array:
+    """A finite float64 array of that shape, in which None stands for any length."""
+    return checks.shaped(key, entry(arrays, key), shape).copy()
+
+
+def put_matrix(key: str, matrix: Matrix) -> dict[str, Array]:
+    if isinstance(matrix, LowRank):
+        return {f"{key}_{part}": array for part, array in vars(matrix).items()}
+    if isinstance(matrix, np.ndarray):
+        return {key: matrix}
+    return {f"{key}_{part}": getattr(matrix, part) for part in CSR_PARTS}
+
+
+def take_matrix(arrays: Mapping[str, Any], key: str, shape: tuple[int, int]) -> Matrix:
+    if key in arrays:
+        return as_matrix(key, arrays[key], shape)
+    if f"{key}_left" in arrays:
+        left = take(arrays, f"{key}_left", shape[0], None)
+        return LowRank(
+            take(arrays, f"{key}_diagonal", shape[0]),
+            left,
+            take(arrays, f"{key}_right", *left.shape),
+        )
+    names = [f"{key}_{part}" for part in CSR_PARTS]
+    values, indices, row_starts = (checks.any_array(name, entry(arrays, name)) for name in names)
+    return csr_from_parts(key, (values, indices, row_starts), shape)

@@ -1,0 +1,37 @@
+"""The saved form of a stream."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from echocast._base import rules
+from echocast._base.checks import Array
+from echocast._engine.model import Model
+from echocast._engine.series import Shape
+from echocast._engine.state import ARRAYS, StreamState, Unsettled, checked_state
+from echocast._esn.settings import Settings
+from echocast._storage import archive, networks
+
+
+def describe(settings: Settings, model: Model, state: StreamState) -> networks.Described:
+    header, arrays = networks.describe_network(settings, model)
+    plain = {"shape": asdict(state.shape), "noise": state.noise}
+    arrays |= {f"stream_{name}": getattr(state, name) for name in ARRAYS}
+    if state.unsettled:
+        arrays |= {f"stream_{name}": array for name, array in state.unsettled._asdict().items()}
+    return header | {"kind": "Stream", "stream": plain}, arrays
+
+
+def read(
+    header: networks.Header, arrays: Mapping[str, Array]
+) -> tuple[Settings, Model, StreamState]:
+    settings, model = networks.read_network(header, arrays)
+    if model is None:
+        raise ValueError("its stream has no trained model")
+    plain = dict(header["stream"])
+    plain["shape"] = Shape(**rules.checked(Shape, dict(plain["shape"])))
+    plain |= {name: archive.entry(arrays, f"stream_{name}") for name in ARRAYS}
+    if any(f"stream_{name}" in arrays for name in Unsettled._fields):
+        parts = [archive.entry(arrays, f"stream_{name}") for name in Unsettled._fields]
+        plain["unsettled"] = Unsettled(*parts)
+    state = StreamState(**plain, fingerprint=model.fingerprint)
+    return settings, model, checked_state(model, state)

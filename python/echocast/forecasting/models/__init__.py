@@ -1,0 +1,1 @@
+"""From arrays to forecasts. It knows nothing of pandas."""

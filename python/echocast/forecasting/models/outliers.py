@@ -1,0 +1,51 @@
+"""Finds the few values that lie beyond all others by twice their range, as typing errors do."""
+
+import numpy as np
+
+from echocast._base.checks import Array
+from echocast.forecasting.models.seasons import Season
+
+# So many far values in a row are a new level.
+_RUN = 3
+
+
+def find(values: Array, covariates: Array, seasons: list[Season], spare: int = 0) -> Array:
+    """Their rows. `spare` more than usual may be among the values."""
+    rows = np.flatnonzero(_is_far(values, values, spare))
+    if len(rows):
+        rows = rows[~_stands_out(covariates)[rows]]
+    for season in seasons[-1:]:  # one that comes back each year is real
+        apart = np.abs(np.abs(rows[:, None] - rows) - season.period)
+        rows = rows[~(apart <= 1 + season.period / 50).any(axis=1)]
+    return rows
+
+
+def among_new(
+    values: Array, first: int, covariates: Array, seasons: list[Season], earlier: int
+) -> Array:
+    """A mask over the values from row `first` on. `earlier` outliers came before those."""
+    wild = np.zeros(len(values), bool)
+    wild[find(values, covariates, seasons, earlier + _RUN - 1)] = True
+    if wild[first:].any():
+        known = np.flatnonzero(~np.isnan(values))
+        for run in np.split(known, np.flatnonzero(np.diff(wild[known])) + 1):
+            wild[run] &= len(run) < _RUN
+        # Peaks like those that the fit took for real are real again.
+        wild &= _is_far(values, values[:first], earlier, unsure=True)
+    return wild[first:]
+
+
+def _is_far(values: Array, others: Array, spare: int, unsure: bool = False) -> Array:
+    """`unsure` is the answer where the others are too few or too alike to tell."""
+    ranked = np.sort(others[~np.isnan(others)])
+    if len(ranked) < 20 or ranked[len(ranked) // 4] == ranked[-len(ranked) // 4]:
+        return np.full(len(values), unsure)
+    most = min(1 + len(ranked) // 300 + spare, len(ranked) // 4)
+    low, high = ranked[most], ranked[-1 - most]
+    return np.abs(values - (low + high) / 2) > 2.5 * (high - low)
+
+
+def _stands_out(covariates: Array) -> Array:
+    """The rows in which a covariate is unusual enough to explain an unusual value."""
+    table = np.nan_to_num(covariates)
+    return (np.abs(table - table.mean(axis=0)) > 3 * table.std(axis=0)).any(axis=1)

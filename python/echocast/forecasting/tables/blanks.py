@@ -1,0 +1,107 @@
+"""What a table leaves out or leaves blank: whether that is a missing value, or 0."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from echocast._base.checks import Array
+
+_NINES = [10.0**digits - less for digits in range(2, 11) for less in (1, 0.1, 0.01)]
+_CODES = np.array([-1, -32_768, 32_767, 65_535, -(2**31), 2**31 - 1, *_NINES, *-np.array(_NINES)])
+
+
+def missing_codes(values: Array, groups: list[Array]) -> list[float]:
+    """Values such as -9999 that lie far from all the others, in each series that has them."""
+    if not (is_suspect := np.isin(values, _CODES)).any():
+        return []
+    verdicts: dict[float, list[bool]] = {}
+    for rows in (rows for rows in groups if is_suspect[rows].any()):
+        rest = values[rows][~is_suspect[rows]]
+        if len(rest := np.unique(rest[~np.isnan(rest)])) >= 3:
+            for code in np.unique(values[rows][is_suspect[rows]]):
+                verdicts.setdefault(code, []).append(_is_code(code, rest[0], rest[-1]))
+    # A large value on its own may be real.
+    return [
+        float(code)
+        for code, each in verdicts.items()
+        if all(each) and (code < -1 or (values == code).sum() > 1)
+    ]
+
+
+def _is_code(code: float, low: float, high: float) -> bool:
+    if code > 0:
+        return code > 3 * max(abs(low), abs(high))
+    if code == -1:
+        return low > 5 and low - code > (high - low) / 2
+    return low - code > high - low or (low >= 0 and code <= -999)
+
+
+def is_amount(values: Array, blank: Array, targets: Array, groups: list[Array]) -> bool:
+    """Whether a covariate is blank where it is 0, as a discount is outside promotions.
+
+    It is if it never says 0, and either is mostly blank between a few usual amounts, or the
+    targets jump whenever it comes or goes.
+    """
+    filled = values[~np.isnan(values)]
+    if not (blank.any() and len(filled) and (filled.min() > 0 or filled.max() < 0)):
+        return False
+    if (levels := len(np.unique(filled))) == 1:
+        return True
+    # The rows before a covariate began, and after the last target, say nothing.
+    begun = [rows[np.maximum.accumulate(~blank[rows])] for rows in groups]
+    known = np.concatenate(begun)
+    known = known[~np.isnan(targets[known]).all(axis=1)]
+    if len(known) and blank[known].mean() > 0.5 and levels <= min(len(filled) / 2, 20):
+        return True
+    jumps = [_standardised(np.diff(targets[rows], axis=0)) for rows in groups]
+    turns = np.concatenate([np.diff(blank[rows].astype(float)) for rows in groups])
+    return bool(turns.any() and np.abs(turns @ np.vstack(jumps)).max() > 4 * np.linalg.norm(turns))
+
+
+def _standardised(table: Array) -> Array:
+    table = np.nan_to_num(table)
+    return table / (np.linalg.norm(table, axis=0) / max(len(table), 1) ** 0.5 + 1e-300)
+
+
+def are_zeros_lost(series: list[Array]) -> bool:
+    """Whether a table, of which some series look that way, leaves out its zeros.
+
+    It does not if it has a 0, or if its large series lack about as many values as its small ones.
+    """
+    if any((values == 0).any() for values in series):
+        return False
+    suspects: list[Array] = []
+    others: list[Array] = [np.zeros(1)]
+    for values in series:
+        (suspects if lacks_its_zeros(values) else others).append(values)
+    missing, usual = (np.isnan(np.concatenate(each)).mean() for each in (suspects, others))
+    return bool(missing > min(2 * usual, 0.2))
+
+
+def lacks_its_zeros(values: Array) -> bool:
+    """Whether a series with no 0 in it looks like counts that are missing where they are 0."""
+    known = np.flatnonzero(~np.isnan(values))
+    holes, counts = np.count_nonzero(np.diff(known) > 1), values[known]
+    positive = counts[counts > 0]
+    if holes < 3 or len(positive) < 0.9 * len(counts):
+        return False
+    # The takings for one item are counts too, of its price.
+    is_whole, least = (counts % 1 == 0).all(), positive.min()
+    multiples = counts / least
+    in_units = np.abs(multiples - multiples.round()).max() < 1e-6 and (least == 1 or np.ptp(counts))
+    if in_units and (multiples == 1).mean() >= 0.05 and holes >= 0.02 * len(counts):
+        return True
+    # Occasional orders, of any size.
+    return bool(is_whole and holes >= 0.3 * len(counts) and least <= 0.6 * np.median(positive))
+
+
+def follow_the_calendar(positions: Array, blank: Array, periods: Iterable[int]) -> bool:
+    """Whether the blank cells come at the same time of each week, day or year."""
+    if blank.sum() < 4:
+        return False
+    for period in periods:
+        rows = np.bincount(positions % period, minlength=period)
+        share = np.bincount(positions % period, blank, period)[rows >= 4] / rows[rows >= 4]
+        if share.size and share.max() >= 0.9 and share.min() <= 0.2:
+            return True
+    return False

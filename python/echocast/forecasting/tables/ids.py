@@ -1,0 +1,91 @@
+"""The ids of series: grouping rows by them, naming them, and knowing them again in later tables."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from echocast._base import checks
+from echocast._base.checks import Array
+from echocast.forecasting.tables import cells
+from echocast.forecasting.tables.columns import Label, as_label, match
+
+Id = str | int | float | bool
+Key = tuple[Id, ...]  # a series' values of the id columns
+
+
+def group(table: pd.DataFrame, labels: Sequence[Label]) -> tuple[Array, list[Key]]:
+    """The number of each row's series, and the keys in the order in which they first appear."""
+    if not labels:
+        return np.zeros(len(table), int), [()]
+    columns = table[[match(table, "series", label) for label in labels]]
+    for label, column in columns.items():
+        if column.hasnans:
+            where = cells.place(column, int(column.isna().argmax()))
+            raise ValueError(f"The series id {label!r} is missing on {where}. Fill it in.")
+    groups = columns.reset_index(drop=True).groupby(list(columns), sort=False, observed=True)
+    codes = groups.ngroup().to_numpy()
+    firsts = columns.iloc[np.unique(codes, return_index=True)[1]]
+    keys = zip(*(map(_plain, column.tolist()) for _, column in firsts.items()), strict=True)
+    return codes, list(keys)
+
+
+def _plain(value: object) -> Id:
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def as_text(value: object) -> str:
+    """An id that was a number in the fit is text when it comes from a file."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def loosely(key: Iterable[Id]) -> tuple[str, ...]:
+    """The same for ids that differ only in case, spaces, leading zeros or a last point."""
+    plain = (unicodedata.normalize("NFKC", as_text(part)).casefold() for part in key)
+    texts = ("".join(text.split()).rstrip(".") for text in plain)
+    return tuple(re.sub(r"^0*(\d+)(\.0)?$", r"\1", text) for text in texts)
+
+
+def recognised(keys: list[Key], known: Collection[Key]) -> list[Key]:
+    """Each key as the known one that it spells. A new one gets the types of the known."""
+    spelled = {tuple(map(as_text, key)): key for key in known}
+    example = next(iter(known))
+    return [spelled.get(tuple(map(as_text, key)), tuple(map(_typed, key, example))) for key in keys]
+
+
+def _typed(value: Id, example: Id) -> Id:
+    text = as_text(value)
+    if isinstance(example, str):
+        return text
+    return int(text) if re.fullmatch(r"0|-?[1-9]\d{0,17}", text) else value
+
+
+def describe(key: Key) -> str:
+    return checks.show(key[0] if len(key) == 1 else key)
+
+
+def of_series(key: Key) -> str:
+    """For a message. A table of one series has no id to name."""
+    return f" of series {describe(key)}" if key else ""
+
+
+def subject(keys: list[Key]) -> str:
+    """For the start of a message."""
+    return f"Series {list_of(keys)}" if keys[0] else "The series"
+
+
+def list_of(keys: list[Key]) -> str:
+    shown = ", ".join(map(describe, keys[:10]))
+    return f"{shown} and {len(keys) - 10:,} more" if len(keys) > 10 else shown
+
+
+def pick(series: object, keys: Collection[Key]) -> Key:
+    wanted = series if isinstance(series, tuple | list) else [series]
+    for key in keys:
+        if list(map(as_text, key)) == [
+            as_text(as_label(p) if type(p) is int else p) for p in wanted
+        ]:
+            return key
+    raise ValueError(f"series={checks.show(series)} is unknown. Choose from {list_of(list(keys))}.")

@@ -1,0 +1,230 @@
+"""Gives the series of a table their timelines, and each row its place on one."""
+
+import collections
+from dataclasses import replace
+
+import numpy as np
+
+from echocast._base import checks
+from echocast._base.checks import Array
+from echocast.forecasting.tables import blanks, ids
+from echocast.forecasting.tables.reading import Reading, Rows
+from echocast.forecasting.tables.times import frequency, zones
+from echocast.forecasting.tables.times.timeline import DAY, Timeline, Times
+from echocast.forecasting.tables.tracks import Track
+
+# Absent rows may outnumber the others by this much.
+_MOST_ABSENT, _ALWAYS_BRIDGED = 20, 20_000
+_ROWS_FOR_OWN_FREQUENCY = 8
+# A series begins with its first row if zeros before that would have been this unlikely.
+_LEAST_CHANCE = 1e-3
+_ASK_ABSENT = "Give --absent zero or --absent gap (absent= in Python)."
+
+Placed = tuple[Rows, Timeline, Array]  # rows, and their positions on a timeline
+
+
+def first_tracks(series: list[Rows], reading: Reading) -> tuple[list[Track], Reading]:
+    """For a fit, with what the table means by a blank target."""
+    series = with_values(series, reading)
+    if not series:
+        raise ValueError(f"The target {reading.columns.targets[0]!r} has no values. Name another.")
+    if reading.absent == "zero":
+        placed = _on_one_timeline(series)
+        reading = replace(reading, blank_is_zero=_blank_zeros(placed, reading))
+        end = max(end_of(rows, positions) for rows, _, positions in placed)
+        first = min(positions[0] for *_, positions in placed)
+        return [
+            new_track(each, reading, end, _start_of(each, first, end)) for each in placed
+        ], reading
+    placed = on_own_timelines(series, None)
+    if reading.absent is None:
+        for at, label in enumerate(reading.columns.targets):
+            if _blank_by_calendar(placed, at):
+                raise ValueError(
+                    f"{label!r} is blank or a dash at the same time of each week, day or year, "
+                    f"which may mean 0. {_ASK_ABSENT}"
+                )
+    tracks = [new_track(each, reading) for each in placed]
+    refuse_lost_zeros(tracks, tracks, reading, _ASK_ABSENT)
+    for each in placed:
+        refuse_far_times(*each)
+    return tracks, reading
+
+
+def with_values(series: list[Rows], reading: Reading) -> list[Rows]:
+    """Without those that so far have only a plan. Any other needs a value of each target."""
+    planned = [bool(reading.columns.exog) and np.isnan(rows.values).all() for rows in series]
+    begun = [rows for rows, is_plan in zip(series, planned, strict=True) if not is_plan]
+    for rows in begun:
+        if (empty := np.isnan(rows.values).all(axis=0)).any():
+            target = reading.columns.targets[empty.argmax()]
+            raise ValueError(
+                f"The target {target!r}{ids.of_series(rows.key)} has no values. Leave it out."
+            )
+    if any(planned) and reading.columns.series:
+        keys = [rows.key for rows, is_plan in zip(series, planned, strict=True) if is_plan]
+        checks.warn(f"{ids.subject(keys)}: left out, as no row has a value of the target yet.")
+    return begun
+
+
+def new_track(placed: Placed, reading: Reading, end: int = 0, start: int | None = None) -> Track:
+    rows, line, positions = placed
+    start = int(positions[0]) if start is None else start
+    refuse_sparse(rows, positions, start)
+    empty = replace(Track.empty(rows, line), start=start, end=start)
+    return empty.with_rows(rows, positions, max(end, end_of(rows, positions)), reading).from_zero()
+
+
+def end_of(rows: Rows, positions: Array) -> int:
+    """The position after the last row. Last rows with covariates and no target are only a plan."""
+    if rows.covariates.shape[1]:
+        positions = positions[~np.isnan(rows.values).all(axis=1)]
+    return int(positions.max(initial=-(2**62))) + 1
+
+
+def on_own_timelines(series: list[Rows], usual: Timeline | None) -> list[Placed]:
+    """A series has its own frequency if it shows one clearly, and else that of the others."""
+    if not series:
+        return []
+    is_counter, zone = series[0].source.dtype.kind != "M", zones.name_of(series[0].source)
+    own = [frequency.infer([rows.times], is_counter, zone) for rows in series]
+    clear = [
+        line
+        if line and len(rows.indices) >= _ROWS_FOR_OWN_FREQUENCY and _density(rows, line) > 0.7
+        else None
+        for rows, line in zip(series, own, strict=True)
+    ]
+    counts = collections.Counter(filter(None, clear))
+    shared = usual or max(counts, key=counts.__getitem__, default=None)
+    shared = _required(shared or frequency.infer([r.times for r in series], is_counter, zone))
+    placed = []
+    for rows, line, guess in zip(series, clear, own, strict=True):
+        line = line or (shared if _density(rows, shared) else guess or shared)
+        rows = _while_open(rows, line)
+        placed.append(place(rows, line.anchored(rows.times)))
+    return placed
+
+
+def _on_one_timeline(series: list[Rows]) -> list[Placed]:
+    """Where zeros have no row, only all the series together show the frequency."""
+    source = series[0].source
+    times = Times.of(source.drop_duplicates().sort_values())
+    line = frequency.infer([times], source.dtype.kind != "M", zones.name_of(source), False)
+    line = _required(line).anchored(times)
+    placed = [place(rows, line) for rows in series]
+    every = np.unique(np.concatenate([positions for *_, positions in placed]))
+    for each in placed:
+        refuse_far_times(*each, every)
+    return placed
+
+
+def _required(line: Timeline | None) -> Timeline:
+    if line is None:
+        raise ValueError("One time shows no frequency. Give at least two rows of a series.")
+    return line
+
+
+def _density(rows: Rows, line: Timeline) -> float:
+    """The share of the timeline's steps that have a row; 0 if many rows are off it."""
+    positions, fits = line.anchored(rows.times).locate(rows.times)
+    return len(positions) / (positions[-1] + 1) if fits.mean() > 0.95 else 0.0
+
+
+def _while_open(rows: Rows, line: Timeline) -> Rows:
+    """Without the odd row outside a weekly pattern, such as one Saturday among working days."""
+    if (kept := line.is_open(rows.times)).all():
+        return rows
+    checks.warn(
+        f"{np.sum(~kept)} row(s) are outside the usual week ({line}) and are left out, first "
+        f"{rows.describe(int(kept.argmin()))}."
+    )
+    return rows[kept]
+
+
+def place(rows: Rows, line: Timeline) -> Placed:
+    """Each row must have a step of its own."""
+    rows = _while_open(rows, line)
+    positions, fits = line.locate(rows.times)
+    for bad, fault in [
+        (~fits, f"is off the frequency of the other times ({line}). Correct it, or resample"),
+        (np.append(False, np.diff(positions) == 0), "repeats a step. Keep one row"),
+    ]:
+        if bad.any():
+            raise ValueError(f"The time {rows.describe(int(bad.argmax()))} {fault}.")
+    return rows, line, positions
+
+
+def refuse_sparse(rows: Rows, positions: Array, start: int) -> None:
+    gaps = np.diff(np.maximum(positions, start - 1), prepend=start - 1) - 1
+    if gaps.clip(0).sum(dtype=float) > max(_MOST_ABSENT * len(positions), _ALWAYS_BRIDGED):
+        raise ValueError(
+            f"{gaps.max():,} rows are absent before {rows.describe(int(gaps.argmax()))}, too many "
+            "to bridge. Check that time, or leave out one side of the gap."
+        )
+
+
+def refuse_far_times(
+    rows: Rows, line: Timeline, positions: Array, others: Array | None = None
+) -> None:
+    """A few rows that lie a year or more from all the rest have most likely a mistyped year."""
+    every = positions if others is None else others
+    if line.kind == "counter" or len(gaps := np.diff(every)) < 2:
+        return
+    least = max(360 * DAY / line.mean_step, 9 * np.quantile(gaps, 0.4, method="lower"))
+    for at in np.flatnonzero(gaps >= least):
+        before, after = at + 1, len(gaps) - at
+        far = np.flatnonzero(positions == every[at if before < after else at + 1])
+        if len(far) and gaps[at] > 10 * min(before, after):
+            raise ValueError(
+                f"The time {rows.describe(int(far[0]))} lies {gaps[at]:,} steps from the other "
+                "rows. Check its year. If the pause is real, add its rows with empty values, or "
+                "fit to one side of it."
+            )
+
+
+def refuse_lost_zeros(
+    changed: list[Track], every: list[Track], reading: Reading, remedy: str
+) -> None:
+    """Bridging the gaps of counts whose zeros have no row would multiply the forecast."""
+    if reading.absent is not None:
+        return
+    for at, label in enumerate(reading.columns.targets):
+        suspect = next((t for t in changed if blanks.lacks_its_zeros(t.past[:, at])), None)
+        if suspect and blanks.are_zeros_lost([track.past[:, at] for track in every]):
+            missing = np.isnan(suspect.past[:, at]).mean()
+            raise ValueError(
+                f"{label!r}{ids.of_series(suspect.key)} looks like counts, but is never 0, and "
+                f"{missing:.0%} of its steps have no value. Those may be zeros or gaps. {remedy}"
+            )
+
+
+def _blank_by_calendar(placed: list[Placed], target: int) -> bool:
+    return any(
+        blanks.follow_the_calendar(
+            positions, rows.blank[:, target], [season.lag for season in line.calendar_seasons()]
+        )
+        for rows, line, positions in placed
+        if rows.blank[:, target].any() and not (rows.values[:, target] < 0).any()
+    )
+
+
+def _blank_zeros(placed: list[Placed], reading: Reading) -> tuple[str | int, ...]:
+    """The targets whose blank cells are the table's way to say 0, rather than absent rows or 0."""
+    absent = sum(int(np.ptp(positions)) + 1 - len(positions) for *_, positions in placed)
+    labels = []
+    for at, label in enumerate(reading.columns.targets):
+        blank = sum(
+            rows.blank[positions < end_of(rows, positions), at].sum()
+            for rows, _, positions in placed
+        )
+        has_zeros = any((rows.values[:, at] == 0).any() for rows, *_ in placed)
+        if (blank > absent and not has_zeros) or _blank_by_calendar(placed, at):
+            labels.append(label)
+    return tuple(labels)
+
+
+def _start_of(placed: Placed, first: int, end: int) -> int:
+    """The table's first step, unless the series has rows too often to have been there then."""
+    positions = placed[2][placed[2] < end]
+    share = (len(positions) - 1) / (end - positions[0])
+    return int(first if (1 - share) ** (positions[0] - first) > _LEAST_CHANCE else positions[0])

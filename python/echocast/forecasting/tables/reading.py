@@ -1,0 +1,279 @@
+"""The one way from a table to rows of numbers, for `fit`, `update` and `future` alike."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from echocast._base import checks
+from echocast._base.checks import Array
+from echocast.forecasting.options import Options
+from echocast.forecasting.tables import blanks, cells, ids, roles, wide
+from echocast.forecasting.tables.columns import (
+    Coding,
+    Columns,
+    Label,
+    as_categories,
+    as_table,
+    find,
+    match,
+)
+from echocast.forecasting.tables.ids import Key
+from echocast.forecasting.tables.roles import Roles
+from echocast.forecasting.tables.times import dates, spellings, time_parts, zones
+from echocast.forecasting.tables.times.timeline import Times
+
+LARGEST_VALUE = 1e100
+
+Absent = Literal["zero", "gap"]
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """How a column of the fit wrote its numbers."""
+
+    label: Label
+    notation: cells.Notation = field(default_factory=cells.Notation)
+    codes: tuple[float, ...] = ()  # values that stand for a missing one, such as -9999
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All that a fit found out about its table. Later tables are read with it."""
+
+    columns: Columns
+    absent: Absent | None = None
+    is_wide: bool = False  # it had a column for each period
+    encoding: str | None = None  # if it was a text file
+    time_format: str | None = None  # one of dates.FORMATS
+    time_kinds: tuple[str, ...] = ()  # what each of columns.time_parts is
+    numbers: tuple[Numbers, ...] = ()
+    blank_is_zero: tuple[Label, ...] = ()  # targets
+    constants: tuple[tuple[Label, str], ...] = ()  # unused columns with one id throughout
+
+    @property
+    def decimal(self) -> str | None:
+        return next((each.notation.decimal for each in self.numbers if each.notation.decimal), None)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """One series' rows in order of time, as the table has them."""
+
+    key: Key
+    source: pd.Series  # the times of the whole table, for messages
+    indices: Array  # into the table
+    times: Times
+    values: Array  # (rows, targets)
+    blank: Array  # of the values, those that are missing and were no code
+    covariates: Array
+
+    def __getitem__(self, rows: Array) -> Self:
+        parts = {
+            name: part[rows] for name, part in vars(self).items() if name not in ("key", "source")
+        }
+        return replace(self, **parts)
+
+    def describe(self, row: int) -> str:
+        at = int(self.indices[row])
+        time = str(self.source.iloc[at]).removesuffix(" 00:00:00")
+        return f"{time}{ids.of_series(self.key)} on {cells.place(self.source, at)}"
+
+
+def read_first(
+    data: object, asked: Roles, absent: Absent | None, options: Options
+) -> tuple[list[Rows], Reading]:
+    """The rows of a table that is to be fitted, and how they had to be read."""
+    table = as_table("data", data)
+    if table.empty:
+        raise ValueError("The table has no rows. Give at least one time and value.")
+    named = [*(asked.time or ()), *(asked.target or ()), *(asked.exog or ())]
+    if is_wide := wide.is_wide(table) and all(find(table, name) is None for name in named):
+        table = wide.lengthened(table, "time", "value")
+
+    def read_times(labels: list[Label]) -> pd.Series:
+        parts = tuple(labels) if len(labels) > 1 else ()
+        unsettled = Reading(Columns(labels[0], (), (), (), False, parts))
+        return _times(table, unsettled, options, np.zeros(len(table), int))[0]
+
+    columns = roles.find_columns(table, asked, read_times)
+    constants = roles.constant_ids(table, columns)
+    reading = Reading(columns, absent, is_wide, table.attrs.get("encoding"), constants=constants)
+    series, reading = _read(table, reading, options, None, is_first=True)
+    _refuse_misspelled_ids(series)
+    _remark_on_unused(options, reading)
+    return series, reading
+
+
+def later_table(name: str, data: object, reading: Reading) -> pd.DataFrame:
+    table, columns = as_table(name, data), reading.columns
+    is_long = find(table, columns.time) is not None
+    if reading.is_wide and not is_long and any(map(wide.is_period, table.columns)):
+        return wide.lengthened(table, columns.time, columns.targets[0])
+    return table
+
+
+def read_later(
+    table: pd.DataFrame, reading: Reading, options: Options, zone: str | None, has_dates: bool
+) -> list[Rows]:
+    """`zone` and `has_dates` describe the times of the fit."""
+    for label, value in reading.constants:
+        if (found := find(table, label)) is not None:
+            column = table[found]
+            is_other = [ids.loosely([cell]) != ids.loosely([value]) for cell in column.tolist()]
+            problem = (
+                f"but all the rows of the fit had {value!r}. Fit again with {label!r} as the "
+                "series, or drop that column if it names none."
+            )
+            cells.refuse(column, np.array(is_other) & column.notna().to_numpy(), problem)
+    return _read(table, reading, options, (has_dates, zone), is_first=False)[0]
+
+
+def _read(
+    table: pd.DataFrame,
+    reading: Reading,
+    options: Options,
+    clock: tuple[bool, str | None] | None,
+    is_first: bool,
+) -> tuple[list[Rows], Reading]:
+    columns = reading.columns
+    series, keys = ids.group(table, columns.series)
+    times, reading = _times(table, reading, options, series)
+    if clock and not columns.numbered:
+        times = _as_fitted(times, *clock)
+    numbered = Times.of(times)
+    order = np.lexsort([numbered.instants, series])
+    _refuse_repeats(times, order, series, bool(columns.series))
+    groups = np.split(order, np.flatnonzero(np.diff(series[order])) + 1)
+
+    usual, found = {each.label: each for each in reading.numbers}, []
+
+    def numbers(role: str, label: Label) -> tuple[Array, Array]:
+        column, known = table[match(table, role, label)], usual.get(label, Numbers(label))
+        decimal = options.decimal or table.attrs.get("decimal")
+        values, notation = cells.read_numbers(column, decimal, known.notation)
+        problem = (
+            f"which is over {LARGEST_VALUE:g}. Rescale it, or empty the cell if it is missing."
+        )
+        cells.refuse(column, np.abs(values) > LARGEST_VALUE, problem)
+        codes = tuple(dict.fromkeys([*known.codes, *blanks.missing_codes(values, groups)]))
+        if (is_code := np.isin(values, codes)).any() and codes != known.codes:
+            checks.warn(
+                f"{label!r} has {values[is_code][0]:g} in {is_code.sum():,} row(s), far from its "
+                "other values. That is taken as a code for a missing value."
+            )
+        found.append(Numbers(label, notation, codes))
+        return np.where(is_code, np.nan, values), np.isnan(values)
+
+    values = np.empty((len(table), len(columns.targets)))
+    blank = np.empty(values.shape, bool)
+    for at, label in enumerate(columns.targets):
+        values[:, at], blank[:, at] = numbers("target", label)
+
+    parts, exog = [np.empty((len(table), 0))], []
+    for label, coding in columns.exog:
+        if coding in ("number", "amount"):
+            amounts, is_blank = numbers("covariate", label)
+            if is_first and blanks.is_amount(amounts, is_blank, values, groups):
+                coding = "amount"
+            parts.append(np.where(is_blank, 0, amounts) if coding == "amount" else amounts)
+        else:
+            parts.append(_indicators(table[match(table, "covariate", label)], coding))
+        exog.append((label, coding))
+    covariates = np.column_stack(parts)
+
+    result = [
+        Rows(key, times, rows, numbered[rows], values[rows], blank[rows], covariates[rows])
+        for key, rows in zip(keys, groups, strict=True)
+    ]
+    columns = replace(columns, exog=tuple(exog))
+    return result, replace(reading, columns=columns, numbers=tuple(found))
+
+
+def _times(
+    table: pd.DataFrame, reading: Reading, options: Options, series: Array
+) -> tuple[pd.Series, Reading]:
+    columns, zone = reading.columns, options.timezone
+    if columns.numbered:
+        index = table.index
+        counts = index.dtype.kind in "iu" and index.name != "line" and not columns.series
+        if counts and index.is_monotonic_increasing and index.is_unique:
+            return pd.Series(index, index, "int64"), reading
+        return pd.Series(series, index).groupby(series).cumcount(), reading
+    parts = [table[match(table, "time", label)] for label in columns.times]
+    kinds, usual = reading.time_kinds, reading.time_format
+    if columns.time_parts:
+        kinds = kinds or time_parts.kinds_of(parts)
+        times, spelling = time_parts.read(parts, kinds, options.dayfirst, usual, zone)
+    else:
+        times, spelling = dates.read(parts[0], options.dayfirst, series, usual, zone)
+    if zone:
+        times = zones.in_zone(times, zone, series)
+    return times, replace(reading, time_format=spelling, time_kinds=kinds)
+
+
+def _as_fitted(times: pd.Series, has_dates: bool, zone: str | None) -> pd.Series:
+    kinds = ["a counter", "dates without a zone", "dates with a zone"]
+    had = 0 if not has_dates else 1 if zone is None else 2
+    has = 0 if times.dtype.kind != "M" else 1 if times.dt.tz is None else 2
+    if has != had:
+        raise ValueError(
+            f"{times.name!r} holds {kinds[has]}, such as {times.iloc[0]}, but the fit had "
+            f"{kinds[had]}. Give the times in the same way."
+        )
+    return times.dt.tz_convert(zone) if zone else times
+
+
+def _refuse_repeats(times: pd.Series, order: Array, series: Array, has_ids: bool) -> None:
+    repeats = (np.diff(series[order]) == 0) & (np.diff(Times.of(times).instants[order]) == 0)
+    if not repeats.any():
+        return
+    first, second = order[repeats.argmax() :][:2]
+    remedy = "Keep one of them"
+    if not has_ids and repeats.mean() > 0.2:
+        remedy = "If the table holds several series, name their id column (--series, series=)"
+    elif times.dtype.kind == "M" and times.dt.tz is None and 0 < times.iloc[first].hour <= 3:
+        remedy += ", or give the timezone if the clocks went back then"
+    raise ValueError(
+        f"The time {times.iloc[first]} is repeated, on {cells.place(times, first)} and "
+        f"{cells.place(times, second)}. {remedy}."
+    )
+
+
+def _refuse_misspelled_ids(series: list[Rows]) -> None:
+    """Ids that differ only in case or spaces are two series if they have rows at the same time."""
+    seen: dict[tuple[str, ...], Rows] = {}
+    for rows in series:
+        other = seen.setdefault(ids.loosely(rows.key), rows)
+        if other is not rows and not np.isin(rows.times.instants, other.times.instants).any():
+            raise ValueError(
+                f"The time {rows.describe(0)} may belong to {ids.describe(other.key)}. Spell the "
+                "two ids alike, or make them differ by more than case and spaces."
+            )
+
+
+def _remark_on_unused(options: Options, reading: Reading) -> None:
+    if options.timezone and reading.columns.numbered:
+        checks.warn("timezone has no effect, as the table has no times.")
+    order = spellings.puts_day_first(reading.time_format)
+    if options.dayfirst is not None and order not in (None, options.dayfirst):
+        checks.warn(
+            f"dayfirst={options.dayfirst} has no effect, as the dates allow only the other order."
+        )
+
+
+def _indicators(column: pd.Series, coding: Coding) -> Array:
+    """A column of 0 and 1, or one for each category."""
+    if coding == "flag":
+        return np.nan_to_num(cells.as_booleans(column).to_numpy(float))
+    if coding == "boolean":
+        return cells.as_booleans(column).to_numpy(float)
+    labels = as_categories(column)
+    codes = pd.Index(coding).get_indexer(labels.fillna(""))
+    if (unseen := (codes < 0) & labels.notna().to_numpy()).any():
+        checks.warn(
+            f"{column.name!r} has the category {checks.show(column[unseen].iloc[0])}, which "
+            "the fit has not seen. It counts as none of the known ones."
+        )
+    return codes[:, None] == np.arange(len(coding))  # a blank is none of them

@@ -1,0 +1,267 @@
+"""Which column of a table is what: as given, or as the whole table shows."""
+
+import itertools
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from echocast._base import checks
+from echocast._base.checks import Array
+from echocast.forecasting.tables import cells, ids, names
+from echocast.forecasting.tables.columns import (
+    Coding,
+    Columns,
+    Label,
+    as_categories,
+    match,
+    unused_name,
+)
+from echocast.forecasting.tables.times import dates, time_parts
+from echocast.forecasting.tables.times.timeline import DAY, WEEK, YEAR, Times
+
+_MOST_CATEGORIES = 200
+
+Kinds = dict[Label, str]  # of the columns that have no role yet, from `cells.kind_of`
+ReadTimes = Callable[[list[Label]], pd.Series]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What a caller has named. None is to be found."""
+
+    time: list[Hashable] | None
+    target: list[Hashable] | None
+    exog: list[Hashable] | None
+    series: list[Hashable] | None
+
+
+def find_columns(table: pd.DataFrame, roles: Roles, read_times: ReadTimes) -> Columns:
+    given = {
+        role: [match(table, role, name) for name in asked or ()]
+        for role, asked in vars(roles).items()
+    }
+    taken = [label for labels in given.values() for label in labels]
+    kinds = {label: cells.kind_of(table[label]) for label in table.columns}
+    for label in taken:
+        if taken.count(label) > 1:
+            raise ValueError(f"The column {label!r} is named twice. Give each column one role.")
+    free = {c: kind for c, kind in kinds.items() if c not in taken and kind != "nested"}
+
+    times = given["time"] or _find_time(table, free, not given["target"], read_times)
+    free = {label: kind for label, kind in free.items() if label not in times}
+    series = given["series"]
+    if roles.series is None and times:
+        series = _find_ids(table, times, free, read_times)
+    others = [label for label, kind in free.items() if kind == "number" and label not in series]
+    targets = given["target"] or [c for c in others if not _is_label(table, c)]
+    if not targets:
+        raise ValueError(
+            f"No column of numbers to forecast among {checks.show(list(table.columns))}. "
+            "Name it with --target (target= in Python)."
+        )
+    covariates = tuple((label, _coding(table[label])) for label in given["exog"])
+    if len(times) == 1:
+        return Columns(times[0], tuple(targets), tuple(series), covariates, False)
+    spare = unused_name("row" if "time" in table.columns else "time", table.columns)
+    return Columns(spare, tuple(targets), tuple(series), covariates, not times, tuple(times))
+
+
+def constant_ids(table: pd.DataFrame, columns: Columns) -> tuple[tuple[Label, str], ...]:
+    """The unused columns that say whose rows these are, such as one shop's name, with that name."""
+    used = {*columns.times, *columns.targets, *columns.series, *columns.covariates}
+    found = []
+    for label in table.columns:
+        column = table[label]
+        if label in used or (kind := cells.kind_of(column)) not in ("text", "number"):
+            continue
+        may_be_id = names.is_owner(label) or (kind == "text" and not names.time_words(label))
+        if may_be_id and column.nunique(dropna=False) == 1 and not dates.holds_dates(column):
+            found.append((label, ids.as_text(column.iloc[0])))
+    return tuple(found)
+
+
+def _find_time(
+    table: pd.DataFrame, free: Kinds, needs_target: bool, read_times: ReadTimes
+) -> list[Label]:
+    """The best evidence wins: dates, then a name, then numbers that merely could be times."""
+    numbers = [label for label, kind in free.items() if kind == "number"]
+    spare = [label for label in free if not (needs_target and numbers == [label])]
+    dated = [label for label in spare if dates.holds_dates(table[label])]
+    sure = [label for label in dated if label not in numbers or _is_named_time(label)]
+    named = [label for label in spare if names.is_time(label) and _may_count(table[label])]
+    single = _finest(table, sure, read_times)
+    if not single and (unread := [c for c in spare if dates.resembles_times(table[c])]):
+        single = [max(unread, key=lambda label: table[label].nunique())]
+    if named and not sure:
+        single = [max(named + single, key=lambda label: table[label].nunique())]
+    single = single or dated[:1] or [c for c in spare if c in numbers and _counts(table[c])][:1]
+    parts = time_parts.find(table, spare)
+    if parts and (not sure or len(table[parts].drop_duplicates()) > table[single[0]].nunique()):
+        return parts
+    return single
+
+
+def _is_named_time(label: Label) -> bool:
+    return names.is_time(label) or bool(names.time_words(label) & {"date", "time", "timestamp"})
+
+
+def _finest(table: pd.DataFrame, dated: list[Label], read_times: ReadTimes) -> list[Label]:
+    """The column with the most dates. Another with as many must tell the same story."""
+    counts = {label: table[label].nunique() for label in dated}
+    if not counts:
+        return []
+    best = max(counts, key=counts.__getitem__)
+    for other in dated:
+        if other != best and counts[other] >= 0.9 * counts[best] and not table[other].hasnans:
+            try:
+                apart = Times.of(read_times([other])).clock - Times.of(read_times([best])).clock
+            except ValueError:  # if it is `best` that cannot be read, that is reported later
+                continue
+            if np.ptp(apart) > 3 * DAY:  # the starts and the ends of months differ by less
+                raise ValueError(
+                    f"Both {best!r} and {other!r} could be the time. Name one with --time "
+                    "(time= in Python)."
+                )
+    return [best]
+
+
+def _may_count(column: pd.Series) -> bool:
+    """Whether a column with a time's name is not plainly a measurement, as T often is."""
+    if column.isna().mean() > 0.5 or (kind := cells.kind_of(column)) == "empty":
+        return False
+    if kind != "number" or not (names.is_counter(column.name) or names.plain(column.name) == "ts"):
+        return True
+    values = _head(column)
+    steps = np.sign(np.diff(values))
+    steps = steps[steps != 0]
+    if len(steps) and abs(steps.mean()) > 0.8:
+        return True
+    # In any order, each step comes about equally often.
+    sizes, counts = np.unique(pd.to_numeric(column, errors="coerce").dropna(), return_counts=True)
+    gaps = np.diff(sizes)
+    is_even = len(gaps) > 0 and (sizes % 1 == 0).all() and np.mean(gaps == gaps.min()) > 0.8
+    return bool(is_even and np.mean(counts == counts.max()) > 0.5)
+
+
+def _head(column: pd.Series) -> Array:
+    return pd.to_numeric(column[:5000], errors="coerce").to_numpy(float, na_value=np.nan)
+
+
+def _counts(column: pd.Series) -> bool:
+    """Whether it mostly goes up or down by 1, or always up by the same step."""
+    steps = np.diff(_head(column))
+    if not len(steps):
+        return False
+    is_even = len(steps) > 1 and steps[0] >= 1 and steps[0] % 1 == 0 and (steps == steps[0]).all()
+    return bool(is_even or (steps == 1).mean() > 0.8 or (steps == -1).mean() > 0.8)
+
+
+def _is_label(table: pd.DataFrame, label: Label) -> bool:
+    """Whether a column of numbers only says which row this is. Name and values must agree."""
+    column = table[label]
+    if label in table.attrs.get("labels", ()) or names.plain(label).startswith("unnamed:"):
+        return True
+    if names.is_series_id(label) or (names.is_owner(label) and column.nunique() == 1):
+        return True
+    if time_parts.holds(column, names.time_part(label) or ""):
+        return True
+    if names.is_time(label) or names.is_row_number(label):
+        return dates.holds_dates(column) or _may_count(column.rename("t"))
+    is_day = dates.holds_dates(column) and dates.holds_days(column)
+    return is_day or (_is_named_time(label) and dates.holds_dates(column))
+
+
+def _find_ids(
+    table: pd.DataFrame, times: list[Label], free: Kinds, read_times: ReadTimes
+) -> list[Label]:
+    """The fewest columns that tell apart the rows of one time, if times repeat throughout."""
+    few = [
+        label
+        for label in free
+        if table[label].nunique() <= len(table) / 2 or label in table.attrs.get("labels", ())
+        if not table[label].hasnans and not names.time_part(label)
+    ]
+    few.sort(key=lambda c: (not names.is_series_id(c), free[c] != "text", not names.is_owner(c)))
+    if not (repeats := table.duplicated(times).sum()):
+        named = [label for label in few if names.is_series_id(label)][:1]
+        few = [label for label in few if free[label] == "text" or names.is_owner(label)]
+        return named or _taking_turns(table, times, few, read_times)
+    for found in (list(c) for count in (1, 2, 3) for c in itertools.combinations(few[:8], count)):
+        groups = table.groupby(found, observed=True).ngroups
+        # Values that merely happen to differ make many small groups.
+        is_plausible = groups <= min(len(table) / 2, 3 * table.groupby(times).size().max())
+        is_plausible |= all(map(names.is_owner, found))
+        if is_plausible and table.duplicated([*found, *times]).sum() <= repeats / 20:
+            _refuse_part_of_time(table, times, found)
+            return found if repeats > len(table) / 500 or free[found[0]] == "text" else []
+    return []
+
+
+def _refuse_part_of_time(table: pd.DataFrame, times: list[Label], found: list[Label]) -> None:
+    """A year beside 1 to 12 may be a month in a language that `names` does not know."""
+    if len(times) > 1:
+        return
+    for label in (label for label in found if not names.is_owner(label)):
+        for year, period in (times[0], label), (label, times[0]):
+            if time_parts.holds(table[year], "year") and time_parts.is_cycle(table[period]):
+                raise ValueError(
+                    f"{year!r} and {period!r} may be the parts of one time, or {label!r} may tell "
+                    f"series apart. Give --time {year} {period} or --series {label} (time= or "
+                    "series= in Python)."
+                )
+
+
+def _taking_turns(
+    table: pd.DataFrame, times: list[Label], candidates: list[Label], read_times: ReadTimes
+) -> list[Label]:
+    """A column whose groups each keep a pace of their own, though no two share a time."""
+    candidates = [
+        c for c in candidates if table[c].nunique() > 1 and not dates.holds_dates(table[c])
+    ]
+    if not candidates:
+        return []
+    instants = Times.of(read_times(times)).instants
+    order = instants.argsort()
+    ordered, overall = pd.Series(instants[order]), np.median(np.diff(instants[order]))
+    for label in candidates:
+        groups = pd.factorize(table[label])[0][order]
+        gaps = ordered.groupby(groups).diff()
+        pace, count = gaps.groupby(groups).transform("median"), groups.max() + 1
+        is_regular = (np.abs(gaps / pace - 1) < 0.2)[gaps.notna()].mean() > 0.8
+        if is_regular and names.is_owner(label):
+            return [label]
+        usual = pace.median()
+        is_calendar = (usual == WEEK and count >= 5) or (abs(usual - YEAR) < DAY and count >= 4)
+        if is_regular and usual > 1.5 * overall and not is_calendar:
+            raise ValueError(
+                f"The values of {label!r} take turns, so the table may hold {count} series or one. "
+                f"Give --series {label}, or --series with no name (series={label!r} or series=[] "
+                "in Python)."
+            )
+    return []
+
+
+def _coding(column: pd.Series) -> Coding:
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    kind = "text" if is_categorical else cells.kind_of(column)
+    if kind == "empty":
+        raise ValueError(f"The covariate {column.name!r} has no values. Leave it out of exog.")
+    if kind != "text":
+        marks = set(as_categories(column.drop_duplicates()).fillna(""))
+        filled = {mark for mark in marks if not cells.is_missing(mark)}
+        if len(filled) == 1 and filled != marks and filled <= {"1", "1.0", "true", "yes"}:
+            return "flag"
+        if len(marks) == 1:
+            checks.warn(
+                f"The covariate {column.name!r} never changes, so nothing can be learned from it."
+            )
+        return "boolean" if kind == "boolean" else "number"
+    categories = sorted(set(as_categories(column).dropna()))
+    if len(categories) > _MOST_CATEGORIES:
+        raise ValueError(
+            f"The covariate {column.name!r} has {len(categories):,} categories, and at most "
+            f"{_MOST_CATEGORIES} are allowed. Group the rare ones, or leave it out of exog."
+        )
+    return categories

@@ -1,0 +1,148 @@
+"""Times that are spread over several columns: year and week, or a date and a time of day."""
+
+import pandas as pd
+
+from echocast.forecasting.tables import cells, names
+from echocast.forecasting.tables.columns import Label
+from echocast.forecasting.tables.times import dates
+
+_RANGES = {
+    "year": (1000, 2999),
+    "quarter": (1, 4),
+    "month": (1, 12),
+    "week": (0, 53),
+    "day": (1, 31),
+    "day of year": (1, 366),
+    "weekday": (0, 7),
+    "hour": (0, 24),
+    "minute": (0, 59),
+    "second": (0, 59),
+}
+KINDS = (*_RANGES, "date", "time")
+_DAYS = (("date",), ("year", "month", "day"), ("year", "day of year"))
+_PERIODS = (("year", "week"), ("year", "month"), ("year", "quarter"))
+_CLOCK = ("hour", "minute", "second")
+
+
+def holds(column: pd.Series, kind: str) -> bool:
+    """Whether the column's numbers are whole, and within the range of that part of a time."""
+    if kind not in _RANGES or cells.kind_of(column) != "number":
+        return False
+    values = pd.to_numeric(column.drop_duplicates(), errors="coerce").dropna()
+    return bool(len(values) and (values.between(*_RANGES[kind]) & (values % 1 == 0)).all())
+
+
+def is_cycle(column: pd.Series) -> bool:
+    """Whether the numbers are those of a year's quarters, months or weeks."""
+    if not holds(column, "week"):
+        return False
+    return column.nunique() == pd.to_numeric(column, errors="coerce").max() in (4, 12, 52, 53)
+
+
+def find(table: pd.DataFrame, labels: list[Label]) -> list[Label]:
+    """By their names and values, coarsest first. Empty unless there are several."""
+    by_kind = {kind: label for label in labels[::-1] if (kind := _named_kind(table[label]))}
+    if "day" in by_kind and "month" not in by_kind:
+        by_kind.setdefault("day of year", by_kind["day"])
+    kinds = next((list(each) for each in _DAYS if set(each) <= set(by_kind)), [])
+    if kinds:
+        kinds += ["time"] if "time" in by_kind else [kind for kind in _CLOCK if kind in by_kind]
+    if len(kinds) < 2:
+        kinds = next((list(each) for each in _PERIODS if set(each) <= set(by_kind)), [])
+    return [by_kind[kind] for kind in kinds]
+
+
+def _named_kind(column: pd.Series) -> str | None:
+    kind = names.time_part(column.name)
+    if kind is None or holds(column, kind):
+        return kind
+    if kind in ("date", "day") and dates.holds_dates(column):
+        return "date"
+    if kind == "time" and holds(column, "hour"):
+        return "hour"
+    if kind == "day" and holds(column, "day of year"):
+        return "day of year"
+    is_text = cells.kind_of(column) == "text" and not dates.holds_dates(column)
+    if is_text and kind in ("time", "hour"):
+        return "time"
+    return kind if is_text and kind in ("month", "quarter", "week") else None
+
+
+def kinds_of(parts: list[pd.Series]) -> tuple[str, ...]:
+    """What each column is: by its name, or else the coarsest part that is left and that it fits."""
+    kinds: list[str] = []
+    for part in parts:
+        if {"date", "day", "day of year"} & set(kinds):
+            left = [kind for kind in _CLOCK if kind not in kinds]
+        else:
+            left = (
+                ["day"] if "month" in kinds else ["year", "quarter", "month", "week", "day of year"]
+            )
+        kind = _named_kind(part) or next((each for each in left if holds(part, each)), None)
+        if kind is None and dates.holds_dates(part):
+            kind = "date"
+        kinds.append(kind or ("month" if "year" in kinds[-1:] else "time"))
+    return tuple("day of year" if k == "day" and "month" not in kinds else k for k in kinds)
+
+
+def read(
+    parts: list[pd.Series],
+    kinds: tuple[str, ...],
+    dayfirst: bool | None,
+    usual: str | None,
+    zone: str | None,
+) -> tuple[pd.Series, str | None]:
+    """The times, and the format of the date column if there is one."""
+    by_kind = dict(zip(kinds, parts, strict=True))
+    day = tuple(kind for kind in KINDS if kind in by_kind and kind not in (*_CLOCK, "time"))
+    if day not in (*_DAYS, *_PERIODS) or len(by_kind) < len(parts):
+        raise ValueError(
+            f"{[part.name for part in parts]} do not make dates. Name one time column, or a year "
+            "and a month, week or quarter, or a date and a time of day."
+        )
+    for part in parts:
+        cells.refuse(part, part.isna().to_numpy(), "but needs a time. Fill it or remove the row.")
+    times, spelling = (
+        dates.read(by_kind["date"], dayfirst, usual=usual, zone=zone)
+        if "date" in by_kind
+        else (_first_days(by_kind, day), None)
+    )
+    if times.dtype.kind != "M":
+        raise ValueError(f"{times.name!r} holds no dates. Name one time column.")
+    if "time" in by_kind:
+        clock = by_kind["time"].astype("string").str.strip()
+        joined = times.dt.strftime("%Y-%m-%d ") + clock.to_numpy(object)
+        return dates.read(joined.rename(clock.name), zone=zone)[0], spelling
+    for kind in _CLOCK:
+        if kind in by_kind:
+            times = times + pd.to_timedelta(_numbers(by_kind[kind], kind).to_numpy(), kind)
+    return times, spelling
+
+
+def _first_days(by_kind: dict[str, pd.Series], kinds: tuple[str, ...]) -> pd.Series:
+    fields = {kind: _numbers(by_kind[kind], kind).to_numpy() for kind in kinds}
+    year, last = fields["year"], by_kind[kinds[-1]]
+    if "week" in fields:
+        digits, spelling = 100 * year + fields["week"], "%G%V"
+    elif "day of year" in fields:
+        digits, spelling = 1000 * year + fields["day of year"], "%Y%j"
+    else:
+        month = fields["month"] if "month" in fields else 3 * fields["quarter"] - 2
+        digits, spelling = 10_000 * year + 100 * month + fields.get("day", 1), "%Y%m%d"
+    codes, distinct = pd.factorize(digits)
+    times = dates.from_numbers(distinct, spelling)[codes]
+    calendar = "ISO year" if "week" in fields else "calendar"
+    problem = f"which that {calendar} does not have. Correct it, or give one column of dates."
+    cells.refuse(last, times.isna(), problem)
+    return pd.Series(times, last.index, name=by_kind["year"].name)
+
+
+def _numbers(column: pd.Series, kind: str) -> pd.Series:
+    """Also from a month's name, and from Q1 or W05."""
+    codes, texts = cells.distinct(column)
+    plain = [cells.month_number(text) or text.upper().lstrip("QKWM ") for text in texts]
+    values = pd.to_numeric(pd.Series(plain, dtype=object), errors="coerce").iloc[codes]
+    is_valid = values.between(*_RANGES[kind]) & (values % 1 == 0)
+    problem = f"which is no {kind}. Correct it, or give one column of dates."
+    cells.refuse(column, ~is_valid.to_numpy(), problem)
+    return values.astype("int64")

@@ -1,0 +1,120 @@
+"""The rows of one series, with a place for every step of its timeline."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from echocast._base.checks import Array
+from echocast.forecasting.tables.ids import Key
+from echocast.forecasting.tables.reading import Reading, Rows
+from echocast.forecasting.tables.times.timeline import Timeline
+
+# A value that has been through a text file may differ in its last bit.
+_SAME_WITHIN = 1e-14
+
+
+class Differences(NamedTuple):
+    """For each of some rows, how it differs from the track's row at that time."""
+
+    adds: Array  # it has a target where the track has none
+    corrects: Array  # it has another target or covariate than the one that came with a target
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """Positions `start` to `end` have happened. Later rows are a plan: covariates and no target."""
+
+    key: Key
+    timeline: Timeline
+    start: int
+    end: int
+    values: Array  # (rows, targets), with NaN in a gap
+    covariates: Array
+    assumed: Array  # of the values, the zeros that no table has stated
+
+    @classmethod
+    def empty(cls, rows: Rows, timeline: Timeline) -> Self:
+        return cls(rows.key, timeline, 0, 0, rows.values[:0], rows.covariates[:0], rows.blank[:0])
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.values)
+
+    @property
+    def past(self) -> Array:
+        return self.values[: self.end - self.start]
+
+    def between(self, start: int, stop: int) -> Self:
+        """Cut to these positions, or padded with gaps. Its arrays are its own."""
+        first = min(max(start, self.start), stop)
+        last = max(min(stop, self.stop), first)
+
+        def part(table: Array, fill: float) -> Array:
+            result = np.full((stop - start, table.shape[1]), fill, table.dtype)
+            result[first - start : last - start] = table[first - self.start : last - self.start]
+            return result
+
+        return replace(
+            self,
+            start=start,
+            end=min(self.end, stop),
+            values=part(self.values, np.nan),
+            covariates=part(self.covariates, np.nan),
+            assumed=part(self.assumed, False),
+        )
+
+    def of_target(self, at: int) -> Self:
+        return replace(self, values=self.values[:, at, None], assumed=self.assumed[:, at, None])
+
+    def from_zero(self) -> Self:
+        """With positions renumbered, so that its first row is at 0."""
+        timeline = replace(self.timeline, anchor_at=self.timeline.anchor_at - self.start)
+        return replace(self, timeline=timeline, start=0, end=self.end - self.start)
+
+    def compare(self, rows: Rows, positions: Array) -> Differences:
+        is_kept = (positions >= self.start) & (positions < self.stop)
+        at = np.where(is_kept, positions - self.start, 0)
+        values = np.where(is_kept[:, None], self.values[at], np.nan)
+        stated, given = ~np.isnan(values) & ~self.assumed[at], ~np.isnan(rows.values)
+        adds = given & ~stated & (rows.values != values)
+        corrects = (stated & _differ(values, rows.values)).any(axis=1)
+        both_have_targets = stated.any(axis=1) & given.any(axis=1)
+        corrects |= both_have_targets & _differ(self.covariates[at], rows.covariates).any(axis=1)
+        return Differences(np.asarray(adds.any(axis=1)), np.asarray(corrects))
+
+    def with_rows(self, rows: Rows, positions: Array, end: int, reading: Reading) -> Self:
+        """With these rows in their places, and reaching `end`. A blank cell erases nothing."""
+        start, end = int(positions.min(initial=self.start)), max(end, self.end)
+        track = self.between(start, max(int(positions.max(initial=0)) + 1, self.stop, end))
+        at, given = positions - start, ~np.isnan(rows.values)
+        old, stated = track.values[at], ~np.isnan(track.values[at]) & ~track.assumed[at]
+        track.values[at] = np.where(given & (~stated | _differ(old, rows.values)), rows.values, old)
+        track.assumed[at] &= ~given
+        # A plan never replaces the covariates that came with a target.
+        old, may_change = track.covariates[at], given.any(axis=1) | ~stated.any(axis=1)
+        is_news = may_change[:, None] & (np.isnan(old) | _differ(old, rows.covariates))
+        track.covariates[at] = np.where(is_news, rows.covariates, old)
+
+        if reading.absent == "zero":
+            zeros = np.isnan(track.values)
+            blank_is_zero = [label in reading.blank_is_zero for label in reading.columns.targets]
+            zeros[at] &= rows.blank & blank_is_zero
+            zeros[self.start - start : self.end - start] = zeros[end - start :] = False
+            track.values[zeros], track.assumed[zeros] = 0, True
+        return replace(track, end=end)
+
+    def first_change(self, older: "Track") -> int | None:
+        """The first position at which it differs from an older state of itself."""
+        before = older.between(self.start, self.stop)
+        changed = np.zeros(len(self.values), bool)
+        for new, old in (self.values, before.values), (self.covariates, before.covariates):
+            changed |= ((new != old) & ~np.isnan(new)).any(axis=1)
+        changed |= (self.assumed != before.assumed).any(axis=1)
+        changed[older.end - self.start : self.end - self.start] = True
+        return self.start + int(changed.argmax()) if changed.any() else None
+
+
+def _differ(first: Array, second: Array) -> Array:
+    """False where either is NaN."""
+    return np.abs(first - second) > _SAME_WITHIN * np.abs(first)

@@ -1,0 +1,1 @@
+"""The spectral radius of a matrix, and scaling to one."""
