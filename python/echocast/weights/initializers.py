@@ -3,15 +3,16 @@
 import functools
 import inspect
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Literal, Self, TypeGuard
 
 import numpy as np
 
 from echocast._base import checks, rules
 from echocast._base.checks import Array
-from echocast.weights.matrices import Matrix, as_matrix, dense, in_public_form, is_graph, scaled
+from echocast.weights import matrices
+from echocast.weights.matrices import Matrix, PublicMatrix, as_matrix, dense, in_public_form
 from echocast.weights.radius.measure import spectral_radius as measure_radius
 from echocast.weights.registry import FEEDBACK, RECURRENT, Builder, Registry, checked_parameters
 
@@ -24,13 +25,13 @@ _AUTO_RADIUS = 0.9
 class Initializer:
     """A builder with its options, or a matrix that is already built."""
 
-    source: "Builder | Matrix"
-    options: Mapping[str, Any] = field(default_factory=dict)
-    # For a matrix that stands in for a builder that a file could not hold: that builder's name.
+    source: Builder | Matrix
+    options: Mapping[str, object] = field(default_factory=dict)
+    # A file cannot hold a user's builder, so it holds the matrix, and the builder's name here.
     stands_in_for: str | None = None
 
     @classmethod
-    def parse(cls, spec: Any, registry: Registry, argument: str) -> Self:
+    def parse(cls, spec: object, registry: Registry, argument: str) -> Self:
         if isinstance(spec, cls):
             return spec
         if isinstance(spec, Initializer) or (hasattr(spec, "initialize") and not callable(spec)):
@@ -63,16 +64,16 @@ class Initializer:
         if builder.draw:
             checks.known_keywords(builder.name, options, [*builder.defaults, "seed", "dtype"])
             checks.precision("dtype", options.pop("dtype", "float64"))  # ours are drawn in float64
-            # Checking uses up an iterator.
+            # Checking consumes an iterator, so its checked items are kept in its place.
             checked = checked_parameters(builder.function, options)
             options |= {key: checked[key] for key in options if isinstance(options[key], Iterator)}
         return cls(builder, options)
 
     @property
     def name(self) -> str:
-        return (
-            self.source.name if isinstance(self.source, Builder) else self.stands_in_for or "matrix"
-        )
+        if isinstance(self.source, Builder):
+            return self.source.name
+        return self.stands_in_for or "matrix"
 
     def _build(
         self, registry: Registry, shape: tuple[int, int], seed: int | None, dtype: str
@@ -140,7 +141,7 @@ class RecurrentInitializer(Initializer):
                     f"W ({self.name}) has spectral radius {radius:g}, and overflows when scaled to "
                     f"{target:g}. Give it weights nearer to 1, or a lower spectral_radius."
                 )
-            return scaled(W, target / radius), True
+            return matrices.scaled(W, target / radius), True
         return W, False
 
     def warn_of_zero_radius(self, consequence: str) -> None:
@@ -150,7 +151,7 @@ class RecurrentInitializer(Initializer):
             RuntimeWarning,
         )
 
-    def initialize(self, weight: "Array | int", spectral_radius: Radius = None) -> Any:
+    def initialize(self, weight: Array | int, spectral_radius: Radius = None) -> PublicMatrix:
         """Fill a square float array in place and return it; or, given a size, return a new W."""
         if not isinstance(weight, np.ndarray):
             return in_public_form(self.build(rules.unit_count("weight", weight), spectral_radius))
@@ -197,26 +198,24 @@ class FeedbackInitializer(Initializer):
 
 
 def get_recurrent_initializer(
-    name: Any, rescale: bool | None = None, **parameters: Any
+    name: object, rescale: bool | None = None, **parameters: object
 ) -> RecurrentInitializer:
     """The named builder with its parameters and, optionally, a `seed` of its own.
 
     `rescale=True` imposes the spectral radius even on a prescaled builder; False never does.
     """
     initializer = recurrent_from((name, parameters) if parameters else name)
-    return (
-        initializer
-        if rescale is None
-        else replace(initializer, rescale=checks.flag("rescale", rescale))
-    )
+    if rescale is None:
+        return initializer
+    return replace(initializer, rescale=checks.flag("rescale", rescale))
 
 
-def get_feedback_initializer(name: Any, **parameters: Any) -> FeedbackInitializer:
+def get_feedback_initializer(name: object, **parameters: object) -> FeedbackInitializer:
     """The named builder of Win with its parameters and, optionally, a `seed` of its own."""
     return feedback_from((name, parameters) if parameters else name)
 
 
-def recurrent_from(spec: Any, topology: Any = None) -> RecurrentInitializer:
+def recurrent_from(spec: object, topology: object = None) -> RecurrentInitializer:
     if spec is not None and topology is not None:
         raise ValueError("recurrent_initializer and topology are synonyms. Give only one of them.")
     if topology is not None:
@@ -226,13 +225,12 @@ def recurrent_from(spec: Any, topology: Any = None) -> RecurrentInitializer:
     return RecurrentInitializer.parse(spec, RECURRENT, RECURRENT.argument)
 
 
-def feedback_from(spec: Any) -> FeedbackInitializer:
-    return FeedbackInitializer.parse(
-        "uniform" if spec is None else spec, FEEDBACK, FEEDBACK.argument
-    )
+def feedback_from(spec: object) -> FeedbackInitializer:
+    spec = "uniform" if spec is None else spec
+    return FeedbackInitializer.parse(spec, FEEDBACK, FEEDBACK.argument)
 
 
-def check_radius(name: str, value: Any) -> Radius:
+def check_radius(name: str, value: object) -> Radius:
     if isinstance(value, str):
         checks.choice(name, value, ["auto"])
         return "auto"
@@ -246,20 +244,19 @@ def _unknown_form(registry: Registry, argument: str, spec: object) -> TypeError:
     )
 
 
-def _names_builder(value: object) -> bool:
-    return isinstance(value, str) or (callable(value) and not is_graph(value))
+def _names_builder(value: object) -> TypeGuard[str | Callable[..., object]]:
+    return isinstance(value, str) or (callable(value) and not matrices.is_graph(value))
 
 
-def _accepted_keywords(function: Any) -> set[str]:
+def _accepted_keywords(function: Callable[..., object]) -> set[str]:
     try:
-        parameters = inspect.signature(function).parameters
+        parameters = inspect.signature(function).parameters.values()
     except ValueError:  # some compiled functions have no signature
         return set()
-    accepted = {
-        key for key, parameter in parameters.items() if parameter.kind != parameter.POSITIONAL_ONLY
-    }
+    accepted = {p.name for p in parameters if p.kind != p.POSITIONAL_ONLY}
     # networkx gives all its generators **backend_kwargs, which take no seed.
-    if any(p.kind == p.VAR_KEYWORD and p.name != "backend_kwargs" for p in parameters.values()):
+    if any(p.kind == p.VAR_KEYWORD and p.name != "backend_kwargs" for p in parameters):
         accepted.add("seed")
-    # What the caller has already bound wins.
-    return accepted - set(function.keywords if isinstance(function, functools.partial) else ())
+    if isinstance(function, functools.partial):  # keep the values that the caller has bound
+        accepted -= set(function.keywords)
+    return accepted

@@ -24,7 +24,7 @@ class LowRank:
         return len(self.diagonal), len(self.diagonal)
 
     def __mul__(self, gains: Array) -> Self:
-        """Row by row, times a column."""
+        """Multiply each row by its gain. `gains` is (n, 1), as for a dense matrix."""
         return type(self)(self.diagonal * gains[:, 0], self.left * gains, self.right)
 
     def toarray(self) -> Array:
@@ -48,7 +48,7 @@ def find_low_rank(W: Array) -> LowRank | None:
         return None
     probes = np.linalg.qr(np.random.default_rng(0x10F7A9C).standard_normal((n, 2 * most + 2)))[0]
     images = W @ probes
-    # More than half of these eigenvalues are the multiple of the identity.
+    # With over twice as many probes as the rank, most of these eigenvalues equal the multiple.
     multiple = np.median(np.linalg.eigvals(probes.T @ images).real)
     basis, strengths, _ = np.linalg.svd(images - multiple * probes, full_matrices=False)
     size = abs(multiple) + strengths[0]

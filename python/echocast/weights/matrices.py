@@ -11,7 +11,8 @@ from echocast._base import checks
 from echocast._base.checks import Array
 from echocast.weights.low_rank import LowRank
 
-Matrix: TypeAlias = "Array | sparse.csr_array[Any] | LowRank"
+PublicMatrix: TypeAlias = Array | sparse.csr_array
+Matrix: TypeAlias = PublicMatrix | LowRank
 
 
 def is_graph(value: object) -> bool:
@@ -48,8 +49,7 @@ def dense(matrix: Matrix) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
-def in_public_form(matrix: Matrix) -> Any:
-    """An ndarray or a CSR array: callers never meet LowRank."""
+def in_public_form(matrix: Matrix) -> PublicMatrix:
     return dense(matrix) if isinstance(matrix, LowRank) else matrix
 
 

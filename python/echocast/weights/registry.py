@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any, SupportsIndex, TypeVar, cast
 
 import numpy as np
+from scipy import sparse
 
 from echocast._base import checks, rules
 from echocast.weights.edges import require_room
-from echocast.weights.matrices import Matrix, entries, in_public_form
+from echocast.weights.matrices import Matrix, PublicMatrix, entries, in_public_form
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
+Draw = Callable[..., Matrix]
 
 
 @dataclass(frozen=True)
@@ -20,20 +22,22 @@ class Builder:
     """A function of the matrix's size, with what is known about the matrices that it returns."""
 
     name: str
-    function: Callable[..., Any]
+    function: Callable[..., object]
     prescaled: bool = False
-    defaults: Mapping[str, Any] = field(default_factory=dict)
+    defaults: Mapping[str, object] = field(default_factory=dict)
     # The spectral radius from the size and the parameters, or None where it must be measured.
     radius: Callable[..., float | None] | None = None
     # For our own builders: `function` before its result is cast, or expanded from its factors.
-    draw: Callable[..., Matrix] | None = None
+    draw: Draw | None = None
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         return (_built_in_of, (self.function,)) if self.draw else super().__reduce_ex__(protocol)
 
 
 @dataclass(frozen=True)
 class Registry:
+    """The builders for one `argument`. Each takes `axes` sizes: 1 for W, 2 for Win."""
+
     argument: str
     axes: int
     builders: dict[str, Builder] = field(default_factory=dict)
@@ -50,25 +54,25 @@ class Registry:
 
     def built_in(
         self, *, prescaled: bool = False, radius: Callable[..., float | None] | None = None
-    ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    ) -> Callable[[Draw], Callable[..., PublicMatrix]]:
         """Turn `name_suffix(sizes, [rng], parameters)` into a registered public function.
 
-        That takes `seed` and `dtype` in place of `rng`, and checks every argument.
+        The public function takes `seed` and `dtype` in place of `rng`, and checks every argument.
         """
 
-        def register(recipe: Callable[..., Any]) -> Callable[..., Any]:
+        def register(recipe: Draw) -> Callable[..., PublicMatrix]:
             signature = _public_signature(recipe)
-            draw = _checked(recipe, signature, self.axes)
+            draw = _with_checks(recipe, signature, self.axes)
 
             @functools.wraps(recipe)
-            def public(*args: Any, dtype: Any = "float64", **kwargs: Any) -> Any:
+            def public(*args: object, dtype: object = "float64", **kwargs: object) -> PublicMatrix:
                 dtype = checks.precision("dtype", dtype)
                 matrix = in_public_form(draw(*args, **kwargs))
                 checks.finite(recipe.__name__, entries(matrix), float(np.finfo(dtype).max))
-                return matrix.astype(dtype, copy=False)
+                return cast(PublicMatrix, matrix.astype(dtype, copy=False))
 
             public.__signature__ = signature  # type: ignore[attr-defined]
-            own = list(signature.parameters.values())[self.axes : -2]
+            own = list(signature.parameters.values())[self.axes : -2]  # no sizes, seed or dtype
             defaults = {parameter.name: parameter.default for parameter in own}
             name = recipe.__name__.rpartition("_")[0]
             self.add(Builder(name, public, prescaled, defaults, radius, draw))
@@ -77,7 +81,7 @@ class Registry:
         return register
 
     def registrar(
-        self, name: str, prescaled: bool, defaults: Mapping[str, Any]
+        self, name: str, prescaled: bool, defaults: Mapping[str, object]
     ) -> Callable[[Function], Function]:
         if not isinstance(name, str):
             raise TypeError(
@@ -96,8 +100,8 @@ class Registry:
 
         return register
 
-    def builder_of(self, function: Any) -> Builder:
-        """A registered function keeps what is known about it."""
+    def builder_of(self, function: Callable[..., object]) -> Builder:
+        """The function's registered builder, or else a new one."""
         for builder in self.builders.values():
             if builder.function is function:
                 return builder
@@ -109,7 +113,7 @@ FEEDBACK = Registry("feedback_initializer", axes=2)
 
 
 def register_recurrent_initializer(
-    name: str, prescaled: bool = False, **defaults: Any
+    name: str, prescaled: bool = False, **defaults: object
 ) -> Callable[[Function], Function]:
     """A decorator that names `function(n, **parameters)`, which returns a matrix or a graph.
 
@@ -118,7 +122,7 @@ def register_recurrent_initializer(
     return RECURRENT.registrar(name, prescaled, defaults)
 
 
-def register_feedback_initializer(name: str, **defaults: Any) -> Callable[[Function], Function]:
+def register_feedback_initializer(name: str, **defaults: object) -> Callable[[Function], Function]:
     """A decorator that names `function(units, inputs, **parameters)`, which returns a matrix."""
     return FEEDBACK.registrar(name, False, defaults)
 
@@ -138,23 +142,23 @@ def catalogue() -> dict[str, dict[str, dict[str, Any]]]:
     }
 
 
-def checked_parameters(function: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters and seed of one of our builders, as far as they do not depend on its size."""
-    parameters = dict(given)
-    if parameters.get("input_scaling", 1) is None:  # as resdag spells its default
-        parameters["input_scaling"] = (
-            inspect.signature(function).parameters["input_scaling"].default
-        )
-    if not isinstance(parameters.get("seed"), np.random.Generator):
-        parameters["seed"] = rules.seed("seed", parameters.get("seed"))
-    return rules.checked(function, parameters)
+def checked_parameters(
+    function: Callable[..., object], given: Mapping[str, object]
+) -> dict[str, Any]:
+    """Check a built-in's seed and parameters, except for the rules that depend on its size."""
+    values = dict(given)
+    if values.get("input_scaling", 1) is None:  # resdag writes the default as None
+        values["input_scaling"] = inspect.signature(function).parameters["input_scaling"].default
+    if not isinstance(values.get("seed"), np.random.Generator):
+        values["seed"] = rules.seed("seed", values.get("seed"))
+    return rules.checked(function, values)
 
 
-def _built_in_of(function: Any) -> Builder:
+def _built_in_of(function: Callable[..., object]) -> Builder:
     return (FEEDBACK if function.__name__.endswith("_feedback") else RECURRENT).builder_of(function)
 
 
-def _public_signature(recipe: Callable[..., Any]) -> inspect.Signature:
+def _public_signature(recipe: Draw) -> inspect.Signature:
     parameters = [
         parameter.replace(annotation=parameter.empty)
         for name, parameter in inspect.signature(recipe).parameters.items()
@@ -165,33 +169,32 @@ def _public_signature(recipe: Callable[..., Any]) -> inspect.Signature:
     return inspect.Signature(parameters)
 
 
-def _checked(recipe: Any, signature: inspect.Signature, axes: int) -> Callable[..., Matrix]:
+def _with_checks(recipe: Draw, signature: inspect.Signature, axes: int) -> Draw:
     is_random = "rng" in inspect.signature(recipe).parameters
 
-    def draw(*args: Any, seed: Any = None, **kwargs: Any) -> Matrix:
+    def draw(*args: object, **kwargs: object) -> Matrix:
         checks.known_keywords(recipe.__name__, kwargs, signature.parameters)
         try:
             bound = signature.bind(*args, **kwargs)
         except TypeError as error:
             raise TypeError(f"{recipe.__name__}{signature} was called wrongly: {error}.") from None
         bound.apply_defaults()
-        given = dict(list(bound.arguments.items())[:-2])
-        arguments = checked_parameters(recipe, given | {"seed": seed})
+        arguments = checked_parameters(recipe, bound.arguments)
         seed = arguments.pop("seed")
+        del arguments["dtype"]
         for size in list(arguments)[:axes]:
             arguments[size] = rules.unit_count(size, arguments[size])
         if axes == 2:
             require_room(arguments["rows"] * arguments["columns"])
+        rng = {"rng": np.random.default_rng(seed)} if is_random else {}
         with np.errstate(over="ignore", invalid="ignore"):
-            matrix = recipe(
-                **arguments, **({"rng": np.random.default_rng(seed)} if is_random else {})
-            )
+            matrix = recipe(**arguments, **rng)
             overflows = not np.isfinite(entries(matrix).sum())
         if overflows:
             raise ValueError(f"{recipe.__name__} overflows with {arguments}. Use smaller values.")
-        if hasattr(matrix, "eliminate_zeros"):
+        if isinstance(matrix, sparse.csr_array):
             matrix.sum_duplicates()
             matrix.eliminate_zeros()
-        return cast(Matrix, matrix)
+        return matrix
 
     return draw
