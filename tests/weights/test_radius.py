@@ -127,6 +127,14 @@ def test_cycle_that_outweighs_the_rest():
     assert spectral_radius(cycle(np.repeat([0.9, 0.5], [3000, 500])) + chord) == close(0.9)
 
 
+def test_uneven_signed_cycle_that_outweighs_the_rest():
+    # Too large for a dense eigensolve. Only the power set by the heaviest cycle converges.
+    weights = np.random.default_rng(2).normal(size=3100)
+    chord = sparse.csr_array(([-0.9], ([0], [2658])), shape=(3100, 3100))
+    expected = np.exp(np.log(abs(np.append(weights[:2658], 0.9))).mean())
+    assert spectral_radius(cycle(weights) + chord) == close(expected)
+
+
 @pytest.mark.parametrize(
     ("rows", "expected"),
     [

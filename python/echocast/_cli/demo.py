@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from echocast._base.extension import build_info
+from echocast._base.extension import ISA
 from echocast.dynamics import LORENZ63_EXPONENT, lorenz63, valid_time
 from echocast.network import EchoStateNetwork
 
@@ -26,9 +26,9 @@ def run() -> None:
     forecasts = esn.forecast(_HORIZON, history=series[starts + np.arange(-_HISTORY_ROWS, 0)])
     truth = series[starts + np.arange(_HORIZON)]
     horizons = valid_time(forecasts, truth, _DT * LORENZ63_EXPONENT, scale=data.std(axis=0))
-    print(f"Valid time: {horizons.mean():.1f} Lyapunov times (mean of {_STARTS} unseen starts)")
+    print(f"Valid time: {np.mean(horizons):.1f} Lyapunov times (mean of {_STARTS} unseen starts)")
 
     began = time.perf_counter()
     esn.forecast(_LONG_RUN)
     rate = _LONG_RUN / (time.perf_counter() - began)
-    print(f"Closed loop: {rate:,.0f} steps per second ({build_info()['isa']} kernels)")
+    print(f"Closed loop: {rate:,.0f} steps per second ({ISA} kernels)")

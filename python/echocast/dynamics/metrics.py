@@ -1,11 +1,10 @@
 """Measures of a forecast, and of an attractor."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from echocast._base import checks, rules
+from echocast._base.checks import Array
 
 # Sums of the squares of values up to this cannot overflow.
 LARGEST_SQUARED = 1e120
@@ -17,7 +16,7 @@ def valid_time(
     dt: float = 1.0,
     threshold: float = 0.3,
     scale: ArrayLike | None = None,
-) -> Any:
+) -> float | Array:
     """The time until the root mean square over columns of error / scale passes `threshold`.
 
     Args:
@@ -44,9 +43,9 @@ def valid_time(
         scales = checks.finite("truth", actual, LARGEST_SQUARED).reshape(-1, columns).std(axis=0)
     else:
         scales = checks.real_array("scale", scale).ravel()
-    scales = checks.shaped(
-        "scale", np.repeat(scales, columns) if len(scales) == 1 else scales, (columns,)
-    )
+        if len(scales) == 1:
+            scales = np.repeat(scales, columns)
+    scales = checks.shaped("scale", scales, (columns,))
     if not (scales > 0).all():
         raise ValueError(f"scale must be positive, got {scales}. Give one for constant columns.")
     with np.errstate(over="ignore"):
@@ -56,7 +55,7 @@ def valid_time(
     return times if times.ndim else float(times)
 
 
-def kaplan_yorke_dimension(exponents: ArrayLike) -> Any:
+def kaplan_yorke_dimension(exponents: ArrayLike) -> float | Array:
     """The dimension of an attractor: how many exponents, largest first, it takes to sum to 0.
 
     (k,) gives a float, and (members, k) one for each member.
@@ -75,6 +74,7 @@ def kaplan_yorke_dimension(exponents: ArrayLike) -> Any:
             f"These {values.shape[-1]} exponents sum to {sums[..., -1].max():.3g}, so the "
             "dimension is higher than that. Compute more, with a larger k."
         )
-    whole = (sums >= 0).sum(axis=-1, keepdims=True)
-    spare = np.where(sums >= 0, values, 0).sum(axis=-1, keepdims=True)
-    return (whole - spare / np.take_along_axis(values, whole, -1))[..., 0][()]
+    count = (sums >= 0).sum(axis=-1, keepdims=True)
+    partial_sum = np.where(sums >= 0, values, 0).sum(axis=-1, keepdims=True)
+    dimension = count - partial_sum / np.take_along_axis(values, count, -1)
+    return dimension[0] if values.ndim == 1 else dimension[:, 0]

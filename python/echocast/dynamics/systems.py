@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
+import scipy
 
 from echocast._base import checks, rules
 from echocast._base.checks import Array
 
 LORENZ63_EXPONENT = 0.9056
 
+_Velocity = Callable[[Array], Array | tuple[float, ...]]
 _MOST_SITES = 1_000_000
 _time_step = partial(checks.number, low=1e-5, high=100)
 
@@ -53,9 +54,6 @@ def lorenz96(
 
 def mackey_glass(n_rows: int, dt: float = 1.0, seed: int | None = 0, delay: float = 17.0) -> Array:
     """(n_rows, 1) of x' = 0.2 x(t − delay) / (1 + x(t − delay)^10) − 0.1 x."""
-    from scipy.interpolate import CubicSpline
-    from scipy.signal import lfilter
-
     delay = checks.number("delay", delay, 1, 1000)
     times, points = 60 * delay + _times(n_rows, dt, 1), round(8 * delay)
     checks.fits_in_memory(
@@ -66,12 +64,13 @@ def mackey_glass(n_rows: int, dt: float = 1.0, seed: int | None = 0, delay: floa
     # Over one delay the drive is already known, which leaves a linear equation: Simpson's rule.
     decay = np.exp(-0.1 * step)
     while (len(stretches) - 1) * delay < times[-1]:
-        earlier = CubicSpline(grid, stretches[-1])(np.arange(2 * points + 1) / 2)
+        earlier = scipy.interpolate.CubicSpline(grid, stretches[-1])(np.arange(2 * points + 1) / 2)
         drive = 0.2 * earlier / (1 + earlier**10)
         gains = step / 6 * (decay * drive[:-1:2] + 4 * decay**0.5 * drive[1::2] + drive[2::2])
-        stretches.append(lfilter([1], [1, -decay], np.append(stretches[-1][-1], gains)))
+        gains = np.append(stretches[-1][-1], gains)
+        stretches.append(scipy.signal.lfilter([1], [1, -decay], gains))
     path = np.concatenate([stretches[0][-1:], *(stretch[1:] for stretch in stretches[1:])])
-    return CubicSpline(step * np.arange(len(path)), path)(times)[:, None]
+    return scipy.interpolate.CubicSpline(step * np.arange(len(path)), path)(times)[:, None]
 
 
 def kuramoto_sivashinsky(
@@ -81,9 +80,11 @@ def kuramoto_sivashinsky(
     length = checks.number("length", length, 1e-3, _MOST_SITES)
     fewest = max(int(length), 4)
     sites = checks.integer(f"For length={length:g}, sites", sites, fewest, _MOST_SITES)
-    rows, dt = np.empty((len(_times(n_rows, dt, sites)), sites)), _time_step("dt", dt)
+    rows = np.empty((len(_times(n_rows, dt, sites)), sites))
+    dt = _time_step("dt", dt)
     waves = 2 * np.pi * np.fft.rfftfreq(sites, length / sites)
-    modes = np.fft.rfft(_generator(seed).normal(0, 0.1, sites)) * (waves > 0)
+    modes = np.fft.rfft(_generator(seed).normal(0, 0.1, sites))
+    modes[0] = 0  # the mean is conserved
     # Reaching the attractor takes 300 time units, which would be too many of the smallest steps.
     settling_dt = dt if dt >= 1e-3 else 0.25
     settle, advance = _etdrk4(waves, sites, settling_dt), _etdrk4(waves, sites, dt)
@@ -99,9 +100,10 @@ def _etdrk4(waves: Array, sites: int, dt: float) -> Callable[[Array], Array]:
     """The map from the Fourier modes of Kuramoto-Sivashinsky to those `dt` later."""
     substeps = int(np.ceil(dt / 0.25))
     h = dt / substeps
-    whole, half = np.exp(h * (waves**2 - waves**4)), np.exp(h / 2 * (waves**2 - waves**4))
+    growth = waves**2 - waves**4
+    whole, half = np.exp(h * growth), np.exp(h / 2 * growth)
     # The weights cancel badly near 0, so each is averaged over a circle around its argument.
-    z = h * (waves**2 - waves**4)[:, None] + np.exp(1j * np.pi * (np.arange(16) + 0.5) / 16)
+    z = h * growth[:, None] + np.exp(1j * np.pi * (np.arange(16) + 0.5) / 16)
     stage, first, middle, last = h * np.real(
         [
             (np.exp(z / 2) - 1) / z,
@@ -121,9 +123,8 @@ def _etdrk4(waves: Array, sites: int, dt: float) -> Callable[[Array], Array]:
             at_guess = advection(guess)
             at_middle = advection(half * modes + stage * at_guess)
             at_end = advection(half * guess + stage * (2 * at_middle - at_start))
-            modes = (
-                whole * modes + first * at_start + middle * (at_guess + at_middle) + last * at_end
-            )
+            halfway = at_guess + at_middle
+            modes = whole * modes + first * at_start + middle * halfway + last * at_end
         return modes
 
     return advance
@@ -139,16 +140,8 @@ def _times(n_rows: int, dt: float, columns: int) -> Array:
     return _time_step("dt", dt) * np.arange(n_rows)
 
 
-def _integrate(velocity: Callable[[Array], Any], start: Array, times: Array) -> Array:
-    from scipy.integrate import solve_ivp
-
-    path = solve_ivp(
-        lambda _, state: velocity(state),
-        (0, times[-1]),
-        start,
-        "DOP853",
-        times,
-        rtol=1e-13,
-        atol=1e-13,
+def _integrate(velocity: _Velocity, start: Array, times: Array) -> Array:
+    path = scipy.integrate.solve_ivp(
+        lambda _, x: velocity(x), (0, times[-1]), start, "DOP853", times, rtol=1e-13, atol=1e-13
     )
     return np.ascontiguousarray(path.y.T)

@@ -1,5 +1,6 @@
 """Deterministic matrices with their entries on or near the diagonal."""
 
+import math
 from collections.abc import Iterable
 from typing import Annotated
 
@@ -44,9 +45,8 @@ def _two_way_radius(
 ) -> float | None:
     if shift != backward_shift:
         return None
-    return float(
-        np.sqrt(abs(weight)) * np.sqrt(abs(backward_weight)) * _chain_radius(-(-n // shift))
-    )
+    longest = math.ceil(n / shift)  # of the `shift` separate chains
+    return math.sqrt(abs(weight)) * math.sqrt(abs(backward_weight)) * _chain_radius(longest)
 
 
 @RECURRENT.built_in(radius=_two_way_radius)

@@ -1,39 +1,42 @@
 """Rings, in which unit i feeds unit i + 1, with jumps, chords or branches."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated
 
 import numpy as np
 from numpy.random import Generator
+from scipy.sparse import csr_array
 
 from echocast._base import checks, rules
 from echocast._base.rules import Count, Fraction, Probability, Real, Whole
 from echocast.weights.edges import from_edges, random_places, require_below_n, require_room
-from echocast.weights.matrices import Matrix
+from echocast.weights.matrices import Matrix, PublicMatrix
 from echocast.weights.registry import RECURRENT
 
 
-def _ring(n: int, weight: float, step: int = 1, length: int | None = None) -> Any:
+def _ring(n: int, weight: float, step: int = 1, length: int | None = None) -> csr_array:
     """Among the first `length` of n units, each feeds the one `step` places round."""
     units = np.arange(length or n)
     return from_edges(n, units, (units + step) % len(units), weight)
 
 
-def _jumps(n: int, size: int, weight: float) -> Any:
+def _jumps(n: int, size: int, weight: float) -> csr_array:
     starts = size * np.arange(n // size)
-    # Two jumps round the ring join the same pair.
-    starts = starts[:1] if 2 * size == n else starts
+    if 2 * size == n:  # both jumps would join the same pair
+        starts = starts[:1]
     return from_edges(n, starts, (starts + size) % n, weight, both_ways=True)
 
 
-def _lengths(name: str, value: Any) -> list[int]:
+def _lengths(name: str, value: object) -> list[int]:
     return list(rules.list_of(rules.count)(name, value if rules.is_list(value) else [value]))
 
 
-def _chords(n: int, length: int, L: list[int], w: float, alpha: float) -> Any:
+def _chords(n: int, length: int, L: list[int], w: float, alpha: float) -> csr_array:
     if not L or max(L) > length // 2:
         raise ValueError(f"L must be from 1 to {length // 2}, half of the ring, got {L}.")
     require_room(length * len(L), stored_sparse=True)
-    return sum(_ring(n, w * alpha**k, -back, length) for k, back in enumerate(L))
+    rings = [_ring(n, w * alpha**k, -back, length) for k, back in enumerate(L)]
+    return sum(rings[1:], rings[0])
 
 
 @RECURRENT.built_in(radius=lambda n, weight: abs(weight))
@@ -92,14 +95,14 @@ def multi_cycle_matrix(n: int, k: Count = 3, weight: Real = 1.0, start_node: Who
     ),
 )
 def ring_chord_matrix(
-    n: int, L: Annotated[Any, _lengths] = 1, w: Real = 0.5, alpha: Fraction = 1.0
+    n: int, L: Annotated[int | list[int], _lengths] = 1, w: Real = 0.5, alpha: Fraction = 1.0
 ) -> Matrix:
     """A ring of weight 1; each unit also feeds the one L[k] places back, with weight w·alpha^k."""
     checks.integer("For ring_chord, n", n, 3)
-    return _ring(n, 1) + _chords(n, n, L, w, alpha)
+    return _ring(n, 1) + _chords(n, n, _lengths("L", L), w, alpha)
 
 
-def _dendrocycle_family(name: str, link_probability: float) -> Any:
+def _dendrocycle_family(name: str, link_probability: float) -> Callable[..., PublicMatrix]:
     def draw(
         n: int,
         rng: Generator,
@@ -108,7 +111,7 @@ def _dendrocycle_family(name: str, link_probability: float) -> Any:
         core_weight: Real = 1.0,
         dendritic_weight: Real = 1.0,
         quiescent_weight: Real = 1.0,
-        L: Annotated[Any, rules.optional(_lengths)] = None,
+        L: Annotated[list[int] | None, rules.optional(_lengths)] = None,
         w: Real = 0.5,
         alpha: Fraction = 1.0,
     ) -> Matrix:
@@ -122,12 +125,11 @@ def _dendrocycle_family(name: str, link_probability: float) -> Any:
         W = _ring(n, core_weight, length=core) + _branches(n, core, branched, dendritic_weight)
         if L is not None:
             W += _chords(n, core, L, w, alpha)
-        rest, rank = n - core - branched, rng.permutation(n - core - branched)
+        first = core + branched  # the remaining units link only forward, in a random order
+        rest, rank = n - first, rng.permutation(n - first)
         sources, targets = random_places(rest, rng.binomial(rest**2, link_probability), rng)
-        forward, first = rank[sources] < rank[targets], core + branched
-        return W + from_edges(
-            n, first + sources[forward], first + targets[forward], quiescent_weight
-        )
+        kept = rank[sources] < rank[targets]
+        return W + from_edges(n, first + sources[kept], first + targets[kept], quiescent_weight)
 
     draw.__name__ = draw.__qualname__ = f"{name}_matrix"
     draw.__doc__ = (
@@ -140,13 +142,14 @@ def _dendrocycle_family(name: str, link_probability: float) -> Any:
     return register(draw)
 
 
-def _branches(n: int, core: int, count: int, weight: float) -> Any:
+def _branches(n: int, core: int, count: int, weight: float) -> csr_array:
     """Near-equal chains on the `count` units after the core, leaving it at evenly spaced units."""
     chains, targets = min(core, int(count**0.5)), core + np.arange(count)
     sources = targets - 1
     if chains:
         each = np.arange(chains)
-        sources[each * (count // chains) + np.minimum(each, count % chains)] = each * core // chains
+        heads = each * (count // chains) + np.minimum(each, count % chains)
+        sources[heads] = each * core // chains
     return from_edges(n, sources, targets, weight)
 
 

@@ -1,7 +1,6 @@
 """What the builders of sparse matrices share. Time and memory follow the number of edges."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -10,7 +9,7 @@ from scipy import sparse
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast.weights.matrices import Matrix
+from echocast.weights.matrices import Matrix, PublicMatrix
 
 
 def require_room(entries: float, *, stored_sparse: bool = False) -> None:
@@ -34,7 +33,7 @@ def from_equal_rows(n: int, columns: Array, values: Array) -> Matrix:
 
 def from_edges(
     n: int, sources: Array, targets: Array, weights: ArrayLike, *, both_ways: bool = False
-) -> Matrix:
+) -> sparse.csr_array:
     """W[target, source] = weight. Repeated edges add up."""
     values = np.broadcast_to(np.asarray(weights, float), sources.shape)
     if both_ways:
@@ -54,15 +53,13 @@ def random_places(n: int, count: int, rng: Generator) -> tuple[Array, Array]:
     if count > n * n / 20:  # a mask is faster than sorting, and no larger than the result
         taken = rng.integers(256, size=n * n, dtype=np.uint8) < round(256 * count / n**2)
         surplus = np.count_nonzero(taken) - count
-        taken[rng.choice(np.flatnonzero(taken == (surplus > 0)), abs(surplus), replace=False)] ^= (
-            True
-        )
+        candidates = np.flatnonzero(taken if surplus > 0 else ~taken)
+        taken[rng.choice(candidates, abs(surplus), replace=False)] = surplus < 0
         places = np.flatnonzero(taken)
     else:
         places = np.sort(rng.choice(n * n, count, replace=False, shuffle=False))
     rows = places // max(n, 1)
-    columns = places - rows * n
-    return columns, rows
+    return places - rows * n, rows
 
 
 def signed_graph(n: int, sources: Array, targets: Array, rng: Generator, directed: bool) -> Matrix:
@@ -70,11 +67,10 @@ def signed_graph(n: int, sources: Array, targets: Array, rng: Generator, directe
     return from_edges(n, sources, targets, random_signs(rng, len(sources)), both_ways=not directed)
 
 
-def first_connected(draw: Callable[[], Any], tries: int, setting: str) -> Matrix:
-    from scipy.sparse.csgraph import connected_components
+def first_connected(draw: Callable[[], PublicMatrix], tries: int, setting: str) -> Matrix:
 
     for _ in range(tries):
         W = draw()
-        if connected_components(W, connection="weak")[0] == 1:
+        if sparse.csgraph.connected_components(W, connection="weak")[0] == 1:
             return W
     raise ValueError(f"None of {tries} graphs with {setting} was connected. Raise that, or tries.")

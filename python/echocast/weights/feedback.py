@@ -82,7 +82,8 @@ def pseudo_diagonal_feedback(
     """Each input drives its own run of units; with more inputs than units, the reverse."""
     short, long = sorted([rows, columns])
     values = rng.uniform(-1, 1, long)
-    lengths = long // short + (np.arange(short) < long % short)
+    lengths = np.full(short, long // short)
+    lengths[: long % short] += 1
     matrix = _in_blocks((long, short), lengths, np.copysign(1, values) if binarize else values)
     return input_scaling * (matrix if rows >= columns else matrix.T)
 
@@ -110,9 +111,8 @@ def minimal_init_feedback(
 ) -> Matrix:
     """One magnitude throughout. Signs are all +, random, or - at every `strides`-th entry."""
     if sign_rule == "bernoulli":
-        return bernoulli_feedback(
-            rows, columns, positive_prob, None, weight * input_scaling, seed=rng
-        )
+        size = weight * input_scaling
+        return bernoulli_feedback(rows, columns, positive_prob, input_scaling=size, seed=rng)
     positions = 1 + np.arange(rows * columns).reshape(columns, rows).T
     negative = (positions % strides == 0) & (sign_rule == "regular")
     return input_scaling * np.where(negative, -weight, weight)

@@ -36,15 +36,14 @@ def regular_matrix(
         )
     require_room(n * k, stored_sparse=True)
     seed = rng.bit_generator.random_raw()
-    return from_equal_rows(
-        n, *extension.kernels.regular_graph(n, k, directed, self_loops, random_weights, seed)
-    )
+    links = extension.kernels.regular_graph(n, k, directed, self_loops, random_weights, seed)
+    return from_equal_rows(n, *links)
 
 
 def _alternating_clique(n: int, self_loops: bool, first: int = 0) -> Array:
     signs = (-1.0) ** np.arange(first, first + n)
     clique = np.outer(signs, signs)
-    np.fill_diagonal(clique, signs * self_loops)
+    np.fill_diagonal(clique, signs if self_loops else np.copysign(0, signs))
     return clique
 
 
@@ -62,11 +61,11 @@ def complete_matrix(
     if not random_weights:
         return _alternating_clique(n, self_loops)
     signs = random_signs(rng, (n, n))
-    return (np.triu(signs, 1 - self_loops) + np.triu(signs, 1).T).astype(float)
+    return (np.triu(signs, 0 if self_loops else 1) + np.triu(signs, 1).T).astype(float)
 
 
 @RECURRENT.built_in(
-    prescaled=True, radius=lambda n, spectral_radius, **_: spectral_radius * (n > 1)
+    prescaled=True, radius=lambda n, spectral_radius, **_: spectral_radius if n > 1 else 0
 )
 def spectral_cascade_matrix(
     n: int, spectral_radius: NonNegative = 1.0, self_loops: Flag = False

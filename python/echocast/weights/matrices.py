@@ -2,6 +2,7 @@
 
 import copy
 import sys
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,10 +40,7 @@ def as_matrix(name: str, value: Any, shape: tuple[int, int] | None = None) -> Ma
         )
     if isinstance(value, np.ndarray):
         return checks.finite(name, value).copy()
-    matrix = _checked_csr(name, value)
-    if not np.isfinite(matrix.data).all():
-        raise ValueError(f"{name} holds NaN or infinity. Make every weight finite.")
-    return matrix
+    return _checked_csr(name, value)
 
 
 def dense(matrix: Matrix) -> Array:
@@ -60,7 +58,7 @@ def entries(matrix: Matrix) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.data
 
 
-def scaled(matrix: Matrix, gain: "float | Array") -> Matrix:
+def scaled(matrix: Matrix, gain: float | Array) -> Matrix:
     """Times a number, or times a gain for each row."""
     gains = np.broadcast_to(gain, matrix.shape[0])
     if isinstance(matrix, np.ndarray | LowRank):
@@ -75,8 +73,8 @@ def scaled(matrix: Matrix, gain: "float | Array") -> Matrix:
     return result
 
 
-def read_only(matrix: Any, dtype: str) -> Any:
-    """A view to hand out: writing to it raises, where writing to a copy would change nothing."""
+def read_only(matrix: Matrix, dtype: str) -> Any:
+    """A view of the same kind that raises if written to, so that no edit is silently lost."""
     matrix = in_public_form(matrix)
     values = entries(matrix).astype(dtype, copy=False).view()
     values.flags.writeable = False
@@ -100,7 +98,7 @@ def csr_from_parts(name: str, parts: tuple[Array, Array, Array], shape: tuple[in
     return as_matrix(name, matrix)
 
 
-def _checked_csr(name: str, value: Any) -> "sparse.csr_array[Any]":
+def _checked_csr(name: str, value: Any) -> sparse.csr_array:
     if value.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, got dtype {value.dtype}.")
     checks.fits_in_memory(
@@ -118,11 +116,13 @@ def _checked_csr(name: str, value: Any) -> "sparse.csr_array[Any]":
     matrix = sparse.csr_array(value, dtype=np.float64)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
+    if not np.isfinite(matrix.data).all():
+        raise ValueError(f"{name} holds NaN or infinity. Make every weight finite.")
     return matrix
 
 
-def _adjacency(name: str, graph: Any) -> Any:
-    """Signal follows the arrow: the edge u -> v is W[v, u], with nodes in sorted order."""
+def _adjacency(name: str, graph: Iterable[Any]) -> object:
+    """The edge u -> v is W[v, u], with nodes in sorted order."""
     try:
         nodes = sorted(graph)
     except TypeError:

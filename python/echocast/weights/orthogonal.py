@@ -4,6 +4,7 @@ from functools import partial
 from typing import Annotated
 
 import numpy as np
+import scipy
 from numpy.random import Generator
 
 from echocast._base import checks, extension, rules
@@ -44,8 +45,7 @@ def householder_orthogonal_matrix(
         left, right = extension.kernels.reflection_factors(n, count, seed)
         return LowRank(np.full(n, gain), -gain * left, right)
     require_room(n * n)
-    W: Array = extension.kernels.reflection_product(n, count, seed, extension.usable_cores())
-    return gain * W
+    return gain * extension.kernels.reflection_product(n, count, seed, extension.usable_cores())
 
 
 def haar(n: int, rng: Generator) -> Array:
@@ -53,8 +53,6 @@ def haar(n: int, rng: Generator) -> Array:
 
     Factoring would reflect n independent Gaussian vectors, so drawing those halves the work.
     """
-    from scipy.linalg.lapack import dorgqr
-
     require_room(n * n)
     vectors = np.zeros((n, n))
     for row in range(n):
@@ -62,6 +60,6 @@ def haar(n: int, rng: Generator) -> Array:
     lengths = np.copysign(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), vectors.diagonal())
     pivots = vectors.diagonal() + lengths
     vectors /= pivots[:, None]
-    Q: Array = dorgqr(vectors.T, pivots / lengths, lwork=64 * n, overwrite_a=True)[0]
+    Q = scipy.linalg.lapack.dorgqr(vectors.T, pivots / lengths, lwork=64 * n, overwrite_a=True)[0]
     Q *= -np.sign(lengths)
     return Q

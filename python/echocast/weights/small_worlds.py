@@ -37,7 +37,7 @@ def _ring_with_shortcuts(
 
     # Only the links that differ from the lattice are listed, so this loop costs p·n·k.
     changed: dict[tuple[int, int], bool] = {}
-    room = [n - k - (not self_loops)] * n
+    room = [n - k if self_loops else n - k - 1] * n  # the units that each could still link to
 
     def linked(u: int, v: int) -> bool:
         return changed.get((u, v), 0 < min((u - v) % n, (v - u) % n) <= k // 2)
@@ -49,11 +49,12 @@ def _ring_with_shortcuts(
 
     kept, shortcuts = np.ones(len(sources), bool), []
     for edge in np.flatnonzero(rng.random(len(sources)) < p):
-        u = v = int(sources[edge])
+        u = int(sources[edge])
         if not room[u]:
             continue
-        while linked(u, v := int(rng.random() * n)) or (u == v and not self_loops):
-            pass
+        v = int(rng.random() * n)
+        while linked(u, v) or (u == v and not self_loops):
+            v = int(rng.random() * n)
         set_link(u, v, True)
         shortcuts.append((u, v))
         if rewire:
@@ -145,9 +146,8 @@ def kleinberg_small_world_matrix(
 def _draw_distinct(rng: Generator, log_odds: Array, rows: int, count: int) -> Array:
     """`count` distinct indices for each row, drawn one after the other with the given odds."""
     odds = np.exp(log_odds)
-    draws = rng.choice(
-        len(odds), (rows, max(2 * count - 1, 0) + 4 * (count > 1)), p=odds / odds.sum()
-    )
+    tries = 2 * count + 3 if count > 1 else count  # with spares for the repeats
+    draws = rng.choice(len(odds), (rows, tries), p=odds / odds.sum())
     chosen = np.empty((rows, count), int)
     for row, drawn in enumerate(draws.tolist()):
         distinct = list(dict.fromkeys(drawn))[:count]

@@ -1,7 +1,5 @@
 """Dense matrices built for their eigenvalues or singular values."""
 
-from typing import Any
-
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
@@ -27,7 +25,7 @@ def singular_spectrum_matrix(
     return (haar(n, rng) * values) @ haar(n, rng).T
 
 
-def _eigenvalues(n: int, given: Any) -> Array:
+def _eigenvalues(n: int, given: object) -> Array:
     if given is None:
         return np.linspace(-0.9, 0.9, n)
     values = checks.any_array("eigenvalues", given)
@@ -56,16 +54,16 @@ def _pair_up(values: Array) -> tuple[Array, Array]:
     is_real = abs(values.imag) <= 1e-12 * abs(values)
     upper = values[~is_real & (values.imag > 0)]
     unmatched = values[~is_real & (values.imag < 0)]
-    lonely = []
+    unpaired = []
     for value in upper:
         matches = np.flatnonzero(abs(unmatched.conj() - value) <= 1e-12 * abs(value))
         if len(matches) == 0:
-            lonely.append(value)
+            unpaired.append(value)
         unmatched = np.delete(unmatched, matches[:1])
-    if lonely := [*lonely, *unmatched]:
+    if unpaired := [*unpaired, *unmatched]:
         raise ValueError(
             f"eigenvalues must be closed under conjugation, as those of a real matrix are, but "
-            f"{lonely[0]} has no partner. Add {lonely[0].conjugate()}."
+            f"{unpaired[0]} has no partner. Add {unpaired[0].conjugate()}."
         )
     return values.real[is_real], upper
 

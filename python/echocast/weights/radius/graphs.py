@@ -1,47 +1,44 @@
-"""What the links of a block tell about its spectral radius. An unsure radius is NaN."""
+"""What the links of a block tell about its spectral radius. A failed method gives NaN."""
 
 import math
+from typing import Final
 
 import numpy as np
+import scipy
 from scipy import sparse
 
 from echocast.weights.radius.krylov import Block
 
+_ORDER: Final = "MMD_AT_PLUS_A"  # SuperLU's column ordering for nearly symmetric patterns
+
 
 def factoring_cost(a: Block) -> float:
     """About the multiplications in one sparse LU, from the widths of a breadth-first search."""
-    from scipy.sparse.csgraph import shortest_path
-
-    depth = shortest_path(sparse.csr_array(a != 0), directed=False, indices=0)
+    depth = sparse.csgraph.shortest_path(sparse.csr_array(a != 0), directed=False, indices=0)
     return float((np.unique_counts(depth).counts ** 3.0).sum())
 
 
 def cyclic_classes(a: Block) -> tuple[int, np.ndarray]:
     """The period (the gcd of the cycle lengths), and each unit's place in it."""
-    from scipy.sparse.csgraph import shortest_path
-
     pattern = sparse.csr_array(a != 0)
-    depth = shortest_path(pattern, indices=0).astype(int)
+    depth = sparse.csgraph.shortest_path(pattern, indices=0).astype(int)
     row, col = pattern.nonzero()
     period = int(np.gcd.reduce(depth[row] + 1 - depth[col]))
     return period, depth % period
 
 
 def _signs_are_removable(a: sparse.csr_array) -> bool:
-    """Whether A is diagonally similar to |A| times a unit number, and so has the same radius."""
-    from scipy.sparse.csgraph import connected_components
-
+    """Whether A is diagonally similar to |A| times a number of modulus 1, so has its radius."""
     links, n = a.tocoo(), a.shape[0]
     # Turning the spectrum by pi / period is the same as negating the links of one class.
     turned = cyclic_classes(a)[1][links.row] == 0
     for negative in (links.data < 0, (links.data < 0) ^ turned):
-        # Two copies of the graph, crossed by the negative links, meet only by a negative cycle.
-        ends = (
-            np.r_[links.row, links.row + n],
-            np.r_[links.col + n * negative, links.col + n * ~negative],
-        )
-        cover = sparse.csr_array((np.ones(2 * links.nnz), ends), shape=(2 * n, 2 * n))
-        if connected_components(cover, directed=False)[0] == 2:
+        # Negative links cross between two copies of the graph, which only a negative cycle joins.
+        crossing = np.where(negative, n, 0)
+        rows = np.append(links.row, links.row + n)
+        columns = np.append(links.col + crossing, links.col + n - crossing)
+        copies = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(2 * n, 2 * n))
+        if sparse.csgraph.connected_components(copies, directed=False)[0] == 2:
             return True
     return False
 
@@ -53,8 +50,6 @@ def perron(matrix: Block) -> float:
     negative part grows faster than the shift. Either way x only serves as the trial vector of a
     Collatz-Wielandt bound, so a poor solve costs time and not accuracy.
     """
-    from scipy.sparse.linalg import splu
-
     a = sparse.csr_array(matrix)
     if not (a.data.all() and _signs_are_removable(a)):
         return math.nan
@@ -67,9 +62,8 @@ def perron(matrix: Block) -> float:
         gap = high - low
         shifted = ((high - stride * gap) * identity - b).tocsc()
         try:  # without pivoting, even the tiny entries of x are accurate
-            x = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, relax=1, panel_size=1).solve(
-                ones
-            )
+            lu = sparse.linalg.splu(shifted, _ORDER, diag_pivot_thresh=0, relax=1, panel_size=1)
+            x = lu.solve(ones)
         except RuntimeError:  # exactly singular
             x = ones * np.nan
         if np.isfinite(x).all() and (x > 0).all():
@@ -95,7 +89,7 @@ def looped_cycle(a: sparse.csr_array) -> float:
     links = a.tocoo()
     weights = links.data[links.row != links.col]
     target, sign = np.log(abs(weights)).sum(), np.sign(weights).prod()
-    low = 1e-9  # stands for the real axis, on which the phase jumps and the logarithm has poles
+    low = 1e-9  # just above the real axis, on which the phase jumps and the logarithm has poles
 
     def last_root(d: np.ndarray, sign: float) -> float:
         def excess(x: float, y: float = low) -> float:
@@ -135,26 +129,23 @@ def balance(a: Block) -> tuple[Block, float]:
     It undoes non-normality that builds up along a chain, which LAPACK's local balancing cannot
     see. Newton's method runs on the logarithms, as the similarity itself would overflow.
     """
-    from scipy.sparse.linalg import spsolve
-    from scipy.special import logsumexp
-
-    links = sparse.coo_array(a)
+    links = sparse.coo_array(a, copy=True)
     links.eliminate_zeros()
-    moves = links.row != links.col
+    off_diagonal = links.row != links.col
     identity = sparse.eye_array(a.shape[0], format="csr")
-    incidence = identity[links.row[moves]] - identity[links.col[moves]]
-    logs = np.log(abs(links.data[moves]))
+    incidence = identity[links.row[off_diagonal]] - identity[links.col[off_diagonal]]
+    logs = np.log(abs(links.data[off_diagonal]))
     for _ in range(50):
         weight = np.exp(2 * (logs - logs.max())) + 1e-30
         hessian = incidence.T @ sparse.diags_array(2 * weight) @ incidence
         hessian += sparse.diags_array(1e-13 * hessian.diagonal())  # a Laplacian is singular
-        step = incidence @ spsolve(hessian.tocsc(), incidence.T @ weight, "MMD_AT_PLUS_A")
+        step = incidence @ sparse.linalg.spsolve(hessian.tocsc(), incidence.T @ weight, _ORDER)
         if (longest := abs(step).max()) > 0.1:
-            step *= min(2.0 ** np.arange(-10, 8), key=lambda t: logsumexp(2 * (logs - t * step)))
+            lengths = 2.0 ** np.arange(-10, 8)
+            step *= min(lengths, key=lambda t: scipy.special.logsumexp(2 * (logs - t * step)))
         logs -= step
         if longest < 1e-14:
             break
-    links.data = links.data.copy()
-    links.data[moves] = np.copysign(np.exp(logs), links.data[moves])
+    links.data[off_diagonal] = np.copysign(np.exp(logs), links.data[off_diagonal])
     scale = float(abs(links.data).max())
     return (links.tocsr() if isinstance(a, sparse.csr_array) else links.toarray()) / scale, scale

@@ -1,4 +1,4 @@
-"""Spectral radii from matrix-vector products. Each method gives NaN unless it is sure."""
+"""Spectral radii from matrix-vector products. A method that fails gives NaN."""
 
 import math
 from collections.abc import Iterator
@@ -6,12 +6,15 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.linalg import norm
 from scipy import sparse
 
 from echocast.weights.matrices import entries
 
-Block: TypeAlias = Any  # a strongly connected ndarray or csr_array whose largest entry is 1
+# A strongly connected ndarray or csr_array, with a largest entry of 1. The stubs cannot type the
+# arithmetic on a union of the two.
+Block: TypeAlias = Any
 
 WORK = 1e10  # multiplications allowed to one run of Arnoldi on a high power
 _EXHAUSTED = 1e-11  # a Lanczos residual that counts as zero
@@ -29,7 +32,7 @@ def _agree(x: np.ndarray, y: np.ndarray) -> bool:
 def _lanczos(a: Block) -> Iterator[tuple[list[float], list[float]]]:
     """The growing diagonal and off-diagonal of A'A in the Lanczos basis; the last is the residual.
 
-    There are no restarts: in ARPACK they stall on the clustered edge of a lattice.
+    There are no restarts: with them, ARPACK stalls on the clustered eigenvalues of a lattice.
     """
     n = a.shape[0]
     # A slab of dense rows is still in the cache for its second product.
@@ -52,11 +55,9 @@ def _lanczos(a: Block) -> Iterator[tuple[list[float], list[float]]]:
 
 def isometry(a: Block) -> float:
     """The radius of a nearly orthogonal matrix: it lies between the extreme singular values."""
-    from scipy.linalg import eigvalsh_tridiagonal
-
-    # 32 steps see over half the spread of A'A whatever the gaps, so the middle is within 5e-7.
+    # 32 steps find over half the range of A'A's eigenvalues, so the middle is within 5e-7.
     for alpha, beta in islice(_lanczos(a), 32):
-        low, high = eigvalsh_tridiagonal(alpha, beta[:-1])[[0, -1]]
+        low, high = scipy.linalg.eigvalsh_tridiagonal(alpha, beta[:-1])[[0, -1]]
         if not high - low < 1e-6 * high:
             return math.nan
     return math.sqrt((low + high) / 2)
@@ -64,8 +65,6 @@ def isometry(a: Block) -> float:
 
 def normal(a: Block) -> float:
     """The radius of a normal matrix (symmetric, circulant...), which is its 2-norm."""
-    from scipy.linalg import eigh_tridiagonal
-
     n, is_sparse = a.shape[0], isinstance(a, sparse.csr_array)
     v = noise(n)
     if not _agree(a.T @ (a @ v), a @ (a.T @ v)):
@@ -74,7 +73,7 @@ def normal(a: Block) -> float:
     # 8,000 steps reach 1e-6 whatever the gaps (Kuczynski and Wozniakowski's bound).
     for step, (alpha, beta) in enumerate(islice(_lanczos(a), 8000 if is_sparse else n // 8)):
         if step % (16 if step < 256 else 128) == 15 or beta[-1] < _EXHAUSTED:
-            (top,), vector = eigh_tridiagonal(
+            (top,), vector = scipy.linalg.eigh_tridiagonal(
                 alpha, beta[:-1], select="i", select_range=(step, step)
             )
             if beta[-1] * abs(vector[-1, 0]) < _EXHAUSTED * top or top > ceiling * (1 - 4e-7):
@@ -85,8 +84,8 @@ def normal(a: Block) -> float:
 def arnoldi(a: Block, power: int, period: int | None = None) -> float:
     """The radius from a power of A. A period, given on retries, makes the power its multiple.
 
-    A power can hide an ill-conditioned leader, so the answer must survive a nudge. That is waived
-    on a first try that nears the typical singular value, as it does for any random matrix.
+    A power can hide an ill-conditioned leading eigenvalue, so the result must hold for a perturbed
+    A too. A first try skips that if it is near the typical singular value, as for random matrices.
     """
     radius = _arnoldi(a, power, period or 1)
     typical = norm(entries(a)) / math.sqrt(a.shape[0])
@@ -95,31 +94,33 @@ def arnoldi(a: Block, power: int, period: int | None = None) -> float:
     nudged = a.copy()
     values = entries(nudged)
     values *= 1 + 1e-13 * noise(*values.shape)
-    return (
-        radius if abs(_arnoldi(nudged, power, period or 1) - radius) < 1e-7 * radius else math.nan
-    )
+    confirmed = abs(_arnoldi(nudged, power, period or 1) - radius) < 1e-7 * radius
+    return radius if confirmed else math.nan
+
+
+def _squaring_pays(a: Block, products: float) -> bool:
+    """Whether squaring A costs less than it saves, when A is applied that many times in a step."""
+    if isinstance(a, np.ndarray):
+        return products > 8
+    return products > 1 and np.diff(a.indptr)[a.indices].sum() < 2 * a.nnz
 
 
 def _arnoldi(a: Block, power: int, period: int) -> float:
     """Arnoldi on about the given power of A, which spreads the leading moduli apart.
 
-    There are no restarts: they are what makes ARPACK lose the leader on a crowded edge.
+    There are no restarts: with them, ARPACK misses the largest of many close moduli.
     """
     n, start = a.shape[0], noise(a.shape[0])
     done, log_scale = 1, 0.0  # a is A^done / exp(done * log_scale)
-    while done < power and (  # square while that is cheaper than multiplying twice
-        np.diff(a.indptr)[a.indices].sum() < 2 * a.nnz
-        if isinstance(a, sparse.csr_array)
-        else 8 * done < power
-    ):
+    while _squaring_pays(a, power / done):
         square = a @ a
         if not _agree(square @ start, a @ (a @ start)):  # cancellation left mostly rounding
             break
         peak = abs(square).max()
         a, done, log_scale = square / peak, 2 * done, log_scale + math.log(peak) / (2 * done)
     repeats = period * math.ceil(power / done / period)
-    low = power * period < 32
-    steps = min(n, 12 * math.isqrt(n), 3840 // (power * period)) if low else min(n, 120)
+    low_power = power * period < 32
+    steps = min(n, 12 * math.isqrt(n), 3840 // (power * period)) if low_power else min(n, 120)
     if repeats > 32:
         steps = min(steps, int(WORK / (repeats * a.size)))
     if steps < 6:
@@ -134,28 +135,28 @@ def _arnoldi(a: Block, power: int, period: int) -> float:
 
     basis, h = np.empty((steps + 1, n)), np.zeros((steps + 1, steps))
     basis[0] = start / norm(start)
-    due = 6
+    next_check = 6
     for k in range(1, steps + 1):
         v = basis[k - 1]
         for _ in range(repeats):
             v = a @ v
-        for _ in range(2):
+        for _ in range(2):  # one pass of Gram-Schmidt leaves too much rounding
             overlap = basis[:k] @ v
             v -= overlap @ basis[:k]
             h[:k, k - 1] += overlap
-        h[k, k - 1] = rest = norm(v)
+        h[k, k - 1] = remainder = norm(v)
         if not 0 < (size := norm(h)) < np.inf:
             break
-        exhausted = rest < 1e-14 * size
-        if exhausted or k in (due, steps):
-            due += max(6, k // 8)  # a check costs k^3
+        exhausted = remainder < 1e-14 * size
+        if exhausted or k in (next_check, steps):
+            next_check += max(6, k // 8)  # a check costs k^3
             values, vectors = np.linalg.eig(h[:k, :k])
-            moduli, residuals = abs(values), rest * abs(vectors[-1])
+            moduli, residuals = abs(values), remainder * abs(vectors[-1])
             lead, *rivals = np.argsort(-moduli)[:6]
             top = moduli[lead]
             error = (residuals[lead] + 1e-15 * size) / top + 1e-15 / rough
-            # At a low power an isolated eigenvalue can settle before a crowd just beyond it.
-            contested = low and ((moduli + residuals)[rivals] > top * (1 + 1e-7)).any()
+            # At a low power an isolated eigenvalue can converge before a larger cluster does.
+            contested = low_power and ((moduli + residuals)[rivals] > top * (1 + 1e-7)).any()
             # The leader's condition number within the basis exposes a spurious eigenvalue; its
             # share of the random start estimates the one in the whole space.
             if error < 1e-8 and not contested and np.linalg.det(vectors) != 0:
@@ -164,5 +165,5 @@ def _arnoldi(a: Block, power: int, period: int) -> float:
                     return float((top ** (1 / repeats) * rough) ** (1 / done) * np.exp(log_scale))
             if exhausted:
                 break
-        basis[k] = v / rest
+        basis[k] = v / remainder
     return math.nan

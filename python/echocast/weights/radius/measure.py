@@ -1,27 +1,25 @@
 """The spectral radius of a matrix: right to 1e-6, or an error.
 
 Each method checks its own answer and gives NaN if rounding may have spoilt it; a slower method
-then takes over. SciPy's solvers are imported on use, to keep `import echocast` light.
+then takes over.
 """
 
 import decimal
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from echocast.weights.matrices import as_matrix, dense, in_public_form
-from echocast.weights.radius import graphs as graphs
-from echocast.weights.radius import krylov as krylov
+from echocast.weights.radius import graphs, krylov
 from echocast.weights.radius.krylov import Block
 
 _SMALL = 64  # blocks up to this size are solved in batches, and exactly if need be
 _DENSE = 3000  # no larger block is ever given to a dense eigensolver
 
 
-def spectral_radius(matrix: Any) -> float:
+def spectral_radius(matrix: object) -> float:
     """Return the largest eigenvalue modulus of a real, square matrix, dense or sparse.
 
     The result is right to 1e-6 relative. Raises ValueError if that cannot be established.
@@ -48,9 +46,7 @@ def spectral_radius(matrix: Any) -> float:
 
 def _by_component(a: sparse.csr_array) -> float:
     """The spectrum is the union of the spectra of the strongly connected components."""
-    from scipy.sparse.csgraph import connected_components
-
-    count, label = connected_components(a, connection="strong")
+    count, label = sparse.csgraph.connected_components(a, connection="strong")
     if count == 1 and a.nnz > len(label) > _SMALL:
         return _large(a)
     links = a.tocoo()
@@ -58,15 +54,16 @@ def _by_component(a: sparse.csr_array) -> float:
     row, col, value = links.row[inside], links.col[inside], links.data[inside]
     owner, size = label[row], np.bincount(label)
 
-    # One link per unit is a cycle: the geometric mean, relative to the peak so that a constant
-    # weight comes back unrounded.
+    # A component with one link per unit is a cycle, whose radius is the weights' geometric mean.
+    # Taking it relative to the peak returns a constant weight without rounding.
     cycle = np.bincount(owner, minlength=count) == size
     peak, bound = np.zeros((2, count))
     np.maximum.at(peak, owner, abs(value))
     mean = np.bincount(owner, np.log(abs(value)) - np.log(peak[owner]), count) / size
     best = float((peak * np.exp(mean))[cycle].max(initial=0.0))
 
-    np.maximum.at(bound, label, np.bincount(row, abs(value), len(label)))  # row sums bound it
+    # The others are solved size by size, unless their largest row sum shows that they cannot win.
+    np.maximum.at(bound, label, np.bincount(row, abs(value), len(label)))
     bound[cycle] = 0.0
     rank = label.argsort(kind="stable").argsort()
     place = rank - (size.cumsum() - size)[label]  # of each unit within its component
@@ -87,11 +84,11 @@ def _by_component(a: sparse.csr_array) -> float:
 def _small(blocks: np.ndarray, best: float) -> float:
     """The largest of `best` and the radii of a stack of small blocks."""
     n = blocks.shape[-1]
-    radii, sound = _eigensolve(blocks)
-    best = radii[sound].max(initial=best)
+    radii, reliable = _eigensolve(blocks)
+    best = radii[reliable].max(initial=best)
     # Elsner's bound on how far rounding can move even a defective eigenvalue.
     ceiling = radii + 2 * n * abs(blocks).max(axis=(1, 2)) * 1e-14 ** (1 / n)
-    doubtful = np.flatnonzero(~sound)
+    doubtful = np.flatnonzero(~reliable)
     seen = set()
     for i in doubtful[np.argsort(-ceiling[doubtful])]:
         if ceiling[i] <= best:
@@ -103,29 +100,28 @@ def _small(blocks: np.ndarray, best: float) -> float:
 
 
 def _large(a: Block) -> float:
-    """The radius of one strongly connected block, by the cheapest method that is sure of it."""
+    """The radius of one strongly connected block, by the cheapest method that succeeds."""
     n = a.shape[0]
     if isinstance(a, sparse.csr_array) and a.nnz > n * n / 4:
         a = a.toarray()
-    elif isinstance(a, sparse.csr_array) and a.nnz < 2**31:  # products are bound by memory
-        a = sparse.csr_array(
-            (a.data, a.indices.astype(np.int32), a.indptr.astype(np.int32)), a.shape
-        )
+    elif isinstance(a, sparse.csr_array) and a.nnz < 2**31:  # short indices speed up products
+        indices, row_starts = sparse.safely_cast_index_arrays(a, np.int32)
+        a = sparse.csr_array((a.data, indices, row_starts), a.shape)
     scale = abs(a).max()
     return next((scale * r for r in _attempts(a / scale) if not math.isnan(r)), math.nan)
 
 
 def _attempts(a: Block) -> Iterator[float]:
     """Yield the answer of one method after another, for a block whose largest entry is 1."""
-    n, is_sparse = a.shape[0], isinstance(a, sparse.csr_array)
+    n = a.shape[0]
     links = a.size / n  # per row
     yield krylov.isometry(a)
     yield krylov.normal(a)
-    if is_sparse and a.nnz - np.count_nonzero(a.diagonal()) == n:
+    if isinstance(a, sparse.csr_array) and a.nnz - np.count_nonzero(a.diagonal()) == n:
         yield graphs.looped_cycle(a)
     if links < 32 and graphs.factoring_cost(a) < 1e3 * n:  # chains and rings, slow for Arnoldi
         yield graphs.perron(a)
-    # A low power takes fewer products but a longer basis, which pays where products are dear.
+    # A low power takes fewer products but a longer basis, which suits many links.
     yield krylov.arnoldi(a, int(np.clip(1000 / links, 2, 32)))
 
     scale = 1.0
@@ -135,15 +131,15 @@ def _attempts(a: Block) -> Iterator[float]:
         yield scale * graphs.perron(a)
     # A graph of period p has p eigenvalues of each modulus, which its p-th power merges.
     period, _ = graphs.cyclic_classes(a)
-    for power in (2**8, 2**11, 2**14, 2**17) if is_sparse else (2**5, 2**8):
+    powers = [2**5, 2**8] if isinstance(a, np.ndarray) else [2**8, 2**11, 2**14, 2**17]
+    for power in powers:
         yield scale * krylov.arnoldi(a, power, period)
-    if (
-        is_sparse and 6 * n * a.nnz < krylov.WORK
-    ):  # a cycle that outweighs the rest acts as a period
+    # A cycle that outweighs the rest acts as a period.
+    if isinstance(a, sparse.csr_array) and 6 * n * a.nnz < krylov.WORK:
         yield scale * krylov.arnoldi(a, 1, graphs.heaviest_cycle(a))
     if n <= _DENSE:
-        radius, sound = _eigensolve(dense(a))
-        yield scale * float(radius) if sound else math.nan
+        radius, reliable = _eigensolve(dense(a))
+        yield scale * float(radius) if reliable else math.nan
 
 
 def _eigensolve(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
