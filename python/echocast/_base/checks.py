@@ -19,7 +19,7 @@ Array = NDArray[Any]
 
 _WHOLE = (int, np.integer)
 _NOT_NUMBERS = (bool, np.timedelta64)  # both are subclasses of integers
-_SMALL_BYTES = 2**27  # no limit on memory is looked up for less
+_SMALL_BYTES = 2**27  # smaller allocations are not checked against the memory limit
 
 
 class _ShortRepr(reprlib.Repr):
@@ -39,13 +39,9 @@ def show(value: object) -> str:
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the caller's own line, however deep in the package the cause is found."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and _is_ours(frame.f_globals.get("__name__", "")):
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "echocast":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
-
-
-def _is_ours(module: str) -> bool:
-    return module.partition(".")[0] == "echocast"
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
@@ -83,11 +79,11 @@ def integer(name: str, value: object, low: int = 0, high: int = sys.maxsize) -> 
     whole_float = isinstance(value, float) and value.is_integer()  # such as 1e6
     if isinstance(value, _NOT_NUMBERS) or not (isinstance(value, _WHOLE) or whole_float):
         raise TypeError(f"{name} must be a whole number, got {show(value)}.")
-    whole = int(value)  # type: ignore[call-overload]
+    whole: int = int(value)  # type: ignore[call-overload]
     if not low <= whole <= high:
         rule = f"at least {low}" if whole < low else f"at most {high:,}"
         raise ValueError(f"{name} must be {rule}, got {show(value)}.")
-    return int(whole)
+    return whole
 
 
 def number(
@@ -115,7 +111,7 @@ def number(
 
 
 def function(
-    name: str, value: Any, *arguments: str, keywords: Collection[str] = ()
+    name: str, value: object, *arguments: str, keywords: Collection[str] = ()
 ) -> Callable[..., Any]:
     """A caller's function that takes that many arguments, and those keywords."""
     form = ", ".join([*arguments, *map(str, keywords)])
@@ -133,10 +129,9 @@ def function(
     return value
 
 
-def executor(value: Any) -> Any:
+def executor(value: object) -> None:
     if value is not None and (isinstance(value, type) or not hasattr(value, "submit")):
         raise TypeError(f"executor must be a running Executor, got {show(value)}.")
-    return value
 
 
 def file_name(name: str, value: object) -> str:
@@ -163,7 +158,7 @@ def precision(name: str, value: Any) -> str:
     return label
 
 
-def any_array(name: str, value: Any) -> Array:
+def any_array(name: str, value: object) -> Array:
     """`value` as an array of whatever dtype it has."""
     if isinstance(value, range) and (length := abs(value.stop - value.start) // abs(value.step)):
         fits_in_memory(f"{name}={show(value)}", 48 * min(length, sys.maxsize), "Give fewer values.")
@@ -239,7 +234,7 @@ def shaped(
 
 
 def fits_in_memory(what: str, n_bytes: float, remedy: str) -> None:
-    """Refuse at once what the system would otherwise end the process for, much later."""
+    """Raise now if an allocation is so large that the system would later kill the process."""
     if n_bytes > _SMALL_BYTES and n_bytes > (memory := _memory()):
         raise ValueError(
             f"{what} needs {n_bytes / 1e9:,.1f} GB, and this process can have "

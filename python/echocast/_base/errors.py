@@ -24,9 +24,10 @@ class DivergenceError(FloatingPointError):
         self.step = steps[self.member]
 
     def __str__(self) -> str:
-        others = f" ({len(self.steps)} members did in all)" * (len(self.steps) > 1)
+        others = f" ({len(self.steps)} members did in all)" if len(self.steps) > 1 else ""
+        kept = "" if self.partial is None else " This error's `partial` holds the rows before that."
         return (
             f"The model diverged: member {self.member} at step {self.step}{others}. Its input may "
             "be far from the training data; if not, train with a larger tikh, some noise or "
-            "readout_input=False."
-        ) + " This error's `partial` holds the rows before that." * (self.partial is not None)
+            f"readout_input=False.{kept}"
+        )

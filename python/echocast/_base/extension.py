@@ -3,6 +3,7 @@
 import importlib
 import os
 import platform
+from types import ModuleType
 from typing import Any
 
 from echocast._base import quotas
@@ -11,7 +12,7 @@ from echocast._base import quotas
 _LEVELS = {"baseline": 0, "avx2": 3, "avx512": 4}
 
 
-def load_kernels(isa: str) -> Any:
+def load_kernels(isa: str) -> ModuleType:
     return importlib.import_module(f"echocast._kernels_{isa}")
 
 

@@ -23,7 +23,7 @@ _shared: weakref.WeakSet[Shared] = weakref.WeakSet()
 
 
 def give_turn(owner: Shared) -> None:
-    """Set its lock, which is free again in a forked child. Its state must be whole at any time."""
+    """Give it a lock, `_turn`. A forked child gets a new one, so its state must always be valid."""
     owner._turn = threading.Lock()
     _shared.add(owner)
 
@@ -38,7 +38,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class Version(NamedTuple):
-    """Tells a file from the one that replaces it."""
+    """Identifies a file's content: it changes when the file is replaced or written to."""
 
     path: str
     inode: int
@@ -80,7 +80,7 @@ def _lock(target: Path) -> Iterator[None]:
         with target.open("r+b") as file:
             filelock.lock_descriptor(file.fileno())
             try:
-                if os.path.samestat(os.fstat(file.fileno()), target.stat()):  # or it was replaced
+                if os.path.samestat(os.fstat(file.fileno()), target.stat()):  # else it was replaced
                     yield
                     return
             finally:

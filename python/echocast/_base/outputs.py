@@ -1,4 +1,4 @@
-"""Writes a file whole or not at all, and harms nothing that is already at its path."""
+"""Writes a file whole or not at all, so that a failed write keeps what was at its path."""
 
 import contextlib
 import errno

@@ -50,26 +50,19 @@ def _folders(controller: str) -> list[Path]:
         elif controller in controllers.split(","):
             groups["cgroup"] = PurePosixPath(path)
     folders = []
-    for kind, root, mount_point in _mounts(controller):
-        # A container's mount shows only the groups from `root` down.
-        if kind in groups and groups[kind].is_relative_to(root):
-            own = groups[kind].relative_to(root)
-            if ".." not in own.parts:
-                folders += [Path(mount_point, group) for group in (own, *own.parents)]
-    return folders
-
-
-def _mounts(controller: str) -> list[tuple[str, str, str]]:
-    """The type, root and mount point of each mounted hierarchy that may hold the controller."""
-    mounts = []
     for line in _read(PROC / "mountinfo").splitlines():
         # id parent device root mount-point options [tags] - type source controllers
         mount, _, filesystem = line.partition(" - ")
         kind, *rest = filesystem.split(" ")
-        if kind == "cgroup2" or (kind == "cgroup" and controller in rest[-1].split(",")):
-            root, mount_point = map(_unescape, mount.split(" ")[3:5])
-            mounts.append((kind, root, mount_point))
-    return mounts
+        if kind not in groups or (kind == "cgroup" and controller not in rest[-1].split(",")):
+            continue
+        root, mount_point = map(_unescape, mount.split(" ")[3:5])
+        # A container's mount shows only the groups from `root` down.
+        if groups[kind].is_relative_to(root):
+            own = groups[kind].relative_to(root)
+            if ".." not in own.parts:
+                folders += [Path(mount_point, group) for group in (own, *own.parents)]
+    return folders
 
 
 def _unescape(path: str) -> str:

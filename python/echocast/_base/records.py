@@ -44,9 +44,9 @@ def _check_for(hint: Any) -> Check:
     if origin in (typing.Union, types.UnionType):
         return functools.partial(_one_of, [_check_for(part) for part in parts])
     if origin in (tuple, list):
-        is_open = origin is list or parts[-1] is ...
-        items = [_check_for(part) for part in (parts[:1] if is_open else parts)]
-        return lambda name, saved: origin(_items(items, is_open, name, saved))
+        any_length = origin is list or parts[-1] is ...
+        items = [_check_for(part) for part in (parts[:1] if any_length else parts)]
+        return lambda name, saved: origin(_items(items, any_length, name, saved))
     if dataclasses.is_dataclass(hint):
         return lambda _, saved: read(hint, saved)  # type: ignore[arg-type]
     if issubclass(hint, tuple):
@@ -71,9 +71,9 @@ def _one_of(options: list[Check], name: str, saved: object) -> object:
     raise reasons[0]
 
 
-def _items(each: list[Check], is_open: bool, name: str, saved: object) -> list[object]:
-    if not isinstance(saved, list) or not (is_open or len(saved) == len(each)):
+def _items(each: list[Check], any_length: bool, name: str, saved: object) -> list[object]:
+    if not isinstance(saved, list) or not (any_length or len(saved) == len(each)):
         raise TypeError(f"{name} is not the list that it must be, but {checks.show(saved)}.")
-    if is_open:
+    if any_length:
         return [each[0](name, item) for item in saved]
     return [check(name, item) for check, item in zip(each, saved, strict=True)]

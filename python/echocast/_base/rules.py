@@ -3,7 +3,6 @@
 import functools
 import inspect
 import itertools
-import typing
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Annotated, Any
@@ -23,14 +22,14 @@ def optional(check: Check) -> Check:
 
 
 def is_list(value: object) -> bool:
-    """Whether it has items to go through, as text, a 0-d array and a sparse matrix do not."""
+    """Whether it is an iterable other than text, a 0-d array or a sparse matrix."""
     if isinstance(value, str | bytes) or hasattr(value, "toarray"):
         return False
     return isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0
 
 
 def list_of(check: Check, most: int = MAX_INPUTS) -> Check:
-    def check_list(name: str, value: Any) -> tuple[Any, ...]:
+    def check_list(name: str, value: Any) -> tuple[object, ...]:
         if not is_list(value):
             raise TypeError(f"{name} must be a list, got {checks.show(value)}.")
         items = tuple(check(f"Each of {name}", item) for item in itertools.islice(value, most + 1))
@@ -63,16 +62,12 @@ Probability = Annotated[float, partial(checks.number, low=0, high=1)]
 
 
 @functools.cache
-def _rules_of(owner: Any) -> dict[str, Check]:
-    hints = inspect.get_annotations(owner)
-    return {name: hint.__metadata__[0] for name, hint in hints.items() if _has_rule(hint)}
+def _rules_of(owner: Callable[..., object]) -> dict[str, Check]:
+    hints = inspect.get_annotations(owner).items()
+    return {name: hint.__metadata__[0] for name, hint in hints if hasattr(hint, "__metadata__")}
 
 
-def _has_rule(hint: object) -> bool:
-    return typing.get_origin(hint) is Annotated
-
-
-def checked(owner: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+def checked(owner: Callable[..., object], values: Mapping[str, object]) -> dict[str, Any]:
     """`values`, each passed through the rule in its annotation on a function or class."""
     rules = _rules_of(owner)
     return {key: rules[key](key, value) if key in rules else value for key, value in values.items()}

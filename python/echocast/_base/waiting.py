@@ -4,20 +4,22 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 
-def submit_to(executor: Any, work: Callable[..., Any], *arguments: Any) -> Any:
+def submit_to(executor: Any, work: Callable[..., Result], *arguments: object) -> Future[Result]:
     try:
         return executor.submit(work, *arguments)
     except RuntimeError as error:
-        # Ctrl-C inside the executor's own locks comes out as their failure to be released.
+        # Ctrl-C while the executor takes a lock surfaces as a RuntimeError on releasing it.
         if isinstance(error.__context__, KeyboardInterrupt):
             raise error.__context__ from None
         raise
 
 
-def result_of(future: Any) -> Any:
+def result_of(future: Future[Result]) -> Result:
     if sys.platform == "win32":  # where a wait without a timeout ignores signals
         done = threading.Event()
         future.add_done_callback(lambda _: done.set())
@@ -26,9 +28,9 @@ def result_of(future: Any) -> Any:
     return future.result()
 
 
-def interruptibly(work: Callable[[], Any]) -> Any:
-    """LAPACK does not look for Ctrl-C, so it runs on a thread that can be left behind."""
-    result: Future[Any] = Future()
+def interruptibly(work: Callable[[], Result]) -> Result:
+    """Run `work` on a daemon thread, so that Ctrl-C ends the wait even during a LAPACK call."""
+    result: Future[Result] = Future()
 
     def run() -> None:
         try:

@@ -1,12 +1,12 @@
 """The `echocast` command: its flags, and how it reports errors."""
 
-import argparse
-import importlib
+import functools
 import io
 import os
 import signal
 import sys
 import warnings
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -14,17 +14,22 @@ from echocast import __version__
 from echocast._base import extras
 from echocast._cli import demo
 
+_POSITIONAL = {
+    "file": "a CSV, TSV, Parquet or .xlsx file, which may be compressed; - for standard input",
+    "model": "a file from `fit`",
+}
 
-class _Parser(argparse.ArgumentParser):
+
+class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"echocast: error: {message}. See `{self.prog} --help`.\n")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parsed = _parser().parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # as the files are, whatever the locale
+    if isinstance(sys.stdout, io.TextIOWrapper):  # tables are UTF-8, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8")
-    # As an exception, so that workers and locks are cleared away.
+    # SIGTERM raises SystemExit, so that workers are stopped and locks released.
     on_term = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with warnings.catch_warnings():
@@ -47,30 +52,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _run(parsed: argparse.Namespace) -> None:
+def _run(parsed: Namespace) -> None:
     if parsed.command == "demo":
         demo.run()
     else:
         extras.require("pandas", "tables")
-        getattr(importlib.import_module("echocast._cli.commands"), parsed.command)(parsed)
+        from echocast._cli import commands
+
+        getattr(commands, parsed.command)(parsed)
 
 
 def _report(kind: str, message: object) -> None:
     print(f"echocast: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser() -> ArgumentParser:
     parser = _Parser("echocast", description="Echo state network forecasting.")
     parser.add_argument("--version", action="version", version=f"echocast {__version__}")
     commands = parser.add_subparsers(required=True, dest="command", metavar="command")
 
-    def command(name: str, purpose: str, *positional: str) -> argparse.ArgumentParser:
+    def command(name: str, purpose: str, *positional: str) -> ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=purpose)
         for argument in positional:
-            kind = (
-                "a CSV, TSV, Parquet or .xlsx file, which may be compressed; - for standard input"
-            )
-            added.add_argument(argument, help=kind if argument == "file" else "a file from `fit`")
+            added.add_argument(argument, help=_POSITIONAL[argument])
         if positional:
             _add_reading(added)
         return added
@@ -86,12 +90,13 @@ def _parser() -> argparse.ArgumentParser:
         _add_fitting(each)
     for each in forecast, backtest, predict:
         each.add_argument("--horizon", type=int, required=True, help="steps to forecast")
-        _add_list(each, "--level", "--levels", type=float, help="of intervals, in %% (80 95)")
-        each.add_argument("--out", help="a table file, in place of standard output")
         each.add_argument(
-            "--plot", nargs="?", const=f"{each.prog.split()[-1]}.png", help="an image file"
+            "--level", "--levels", nargs="+", action=_Numbers, help="of intervals, in %% (80 95)"
         )
         each.set_defaults(level=[80, 95])
+        each.add_argument("--out", help="a table file, in place of standard output")
+        image = f"{each.prog.split()[-1]}.png"
+        each.add_argument("--plot", nargs="?", const=image, help="an image file")
     for each in forecast, backtest, fit, update:
         each.add_argument("--jobs", type=int, help="the cores to use for fitting (all)")
     update.add_argument(
@@ -115,22 +120,23 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_reading(parser: argparse.ArgumentParser) -> None:
+def _add_reading(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("reading files")
     group.add_argument("--encoding", help="of text files (that of the fit, or UTF-8)")
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
     group.add_argument("--sheet", help="of a workbook that has several")
 
 
-def _add_fitting(parser: argparse.ArgumentParser) -> None:
+def _add_fitting(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("what the table holds (found if not given)")
-    _add_list(
-        group, "--time", help="the column of dates or of a counter; or several, as Year Month"
+    columns = functools.partial(group.add_argument, action="extend", nargs="+")
+    columns("--time", help="the column of dates or of a counter; or several, as Year Month")
+    columns("--target", help="the columns to forecast")
+    columns("--series", "--id", help="the columns of ids, or no name for none", nargs="*")
+    columns("--exog", "--covariates", help="the columns known ahead (none)")
+    group.add_argument(
+        "--season", nargs="+", action=_Numbers, help="periods in steps, such as 24 168; 1 for none"
     )
-    _add_list(group, "--target", help="the columns to forecast")
-    _add_list(group, "--series", "--id", help="the columns of ids, or no name for none", nargs="*")
-    _add_list(group, "--exog", "--covariates", help="the columns known ahead (none)")
-    _add_list(group, "--season", type=float, help="periods in steps, such as 24 168; 1 for none")
     group.add_argument(
         "--absent", choices=["zero", "gap"], help="what a time with no row is (a gap)"
     )
@@ -146,18 +152,15 @@ def _add_fitting(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the reservoirs (0)")
 
 
-class _Collect(argparse.Action):
-    """Gathers the values of a flag, however often it is given; numbers may be joined by commas."""
+class _Numbers(Action):
+    """Collects numbers, which may be joined by commas, from every use of a flag."""
 
-    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
-        known = getattr(namespace, self.dest)
-        if self.const:
-            try:
-                values = [self.const(part) for value in values for part in value.split(",") if part]
-            except ValueError:
-                parser.error(f"{option} takes numbers, got {' '.join(values)}")
-        setattr(namespace, self.dest, [*(() if known is self.default else known), *values])
-
-
-def _add_list(parser: Any, *flags: str, type: Any = None, nargs: str = "+", help: str) -> None:
-    parser.add_argument(*flags, nargs=nargs, action=_Collect, const=type, help=help)
+    def __call__(
+        self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None
+    ) -> None:
+        try:
+            numbers = [float(part) for value in values for part in value.split(",") if part]
+        except ValueError:
+            parser.error(f"{option} takes numbers, got {' '.join(values)}")
+        earlier = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, numbers if earlier is self.default else earlier + numbers)
