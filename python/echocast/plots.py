@@ -4,7 +4,8 @@ Each function returns its figure, to show or save.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,10 @@ from echocast._base import checks, extras, rules
 from echocast._base.checks import Array
 from echocast._engine.series import column_names
 from echocast.dynamics.metrics import LARGEST_SQUARED, valid_time
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 __all__ = ["plot_forecast", "plot_long_run"]
 
@@ -27,7 +32,7 @@ def plot_forecast(
     threshold: float = 0.3,
     scale: ArrayLike | None = None,
     names: Sequence[str] | None = None,
-) -> Any:
+) -> "Figure":
     """The first six columns of a forecast against the truth, with the valid time marked.
 
     `forecast` is (T,), (T, D), or an ensemble (B, T, D), for which the median valid time is marked.
@@ -63,7 +68,7 @@ def plot_long_run(
     dt: float = 1.0,
     every: int = 1,
     names: Sequence[str] | None = None,
-) -> Any:
+) -> "Figure":
     """The attractor, distribution and power spectrum of a run against those of the data.
 
     Both are (T,) or (T, D), of any lengths. `every` is the one that `advance` was given: the data
@@ -73,19 +78,17 @@ def plot_long_run(
 
     observed = _table("data", data)
     names, columns = _column_labels(names, data, observed.shape[1]), min(observed.shape[1], 3)
-    ours = _table("run", _before_divergence(checks.real_array("run", run)), observed.shape[1])
+    generated = _table("run", _before_divergence(run), observed.shape[1])
     dt, every = rules.time_step("dt", dt), rules.count("every", every)
     figure = pyplot().figure(figsize=(12, max(1.9 * columns, 3.8)), layout="constrained")
     grid = figure.add_gridspec(columns, 3, width_ratios=[1.4, 1, 1])
-    _draw_attractor(figure.add_subplot(grid[:, 0]), ours, observed, names, every)
-    segment = max(min(len(ours) // 4, len(observed) // every // 4, 2048), 2)
+    _draw_attractor(figure.add_subplot(grid[:, 0]), generated, observed, names, every)
+    segment = max(min(len(generated) // 4, len(observed) // every // 4, 2048), 2)
     for column in range(columns):
         shares, powers = (figure.add_subplot(grid[column, at]) for at in (1, 2))
-        pair = observed[:, column], ours[:, column]
-        edges = _bin_edges(min(map(np.min, pair)), max(map(np.max, pair)))
-        for values, stride, colour in zip(
-            pair, [every, 1], [DATA_COLOUR, MODEL_COLOUR], strict=True
-        ):
+        real, made = observed[:, column], generated[:, column]
+        edges = _bin_edges(min(real.min(), made.min()), max(real.max(), made.max()))
+        for values, stride, colour in (real, every, DATA_COLOUR), (made, 1, MODEL_COLOUR):
             shares.stairs(np.histogram(values, edges, density=True)[0], edges, color=colour)
             thinned = values[::stride][: 500 * segment]
             frequency, power = welch(thinned, 1 / (dt * every), nperseg=min(segment, len(thinned)))
@@ -99,8 +102,9 @@ def plot_long_run(
     return figure
 
 
-def _before_divergence(run: Array) -> Array:
-    """Without the rows of NaN in which a run that diverged ends."""
+def _before_divergence(rows: ArrayLike) -> Array:
+    """Drop the rows of NaN at the end of a run that diverged."""
+    run = checks.real_array("run", rows)
     if not (run.ndim and run.size):
         return run
     ended = np.logical_and.accumulate(np.isnan(run.reshape(len(run), -1)[::-1]).all(axis=1))
@@ -115,13 +119,11 @@ def _bin_edges(low: float, high: float) -> Array:
     return np.linspace(low, high, 61)
 
 
-def _draw_attractor(axis: Any, run: Array, data: Array, names: list[str], every: int) -> None:
+def _draw_attractor(axis: "Axes", run: Array, data: Array, names: list[str], every: int) -> None:
     """The first column against the last shown; a single one against its own next value."""
     other = min(data.shape[1], 3) - 1
-    for rows, delay, colour, label in (
-        (data, every, DATA_COLOUR, "data"),
-        (run, 1, MODEL_COLOUR, "run"),
-    ):
+    layers = (data, every, DATA_COLOUR, "data"), (run, 1, MODEL_COLOUR, "run")
+    for rows, delay, colour, label in layers:
         x, y = (rows[:, 0], rows[:, other]) if other else (rows[:-delay, 0], rows[delay:, 0])
         some = slice(None, None, len(x) // _MOST_POINTS + 1)
         axis.plot(x[some], y[some], ".", color=colour, markersize=1, alpha=0.6, label=label)
@@ -135,10 +137,9 @@ def draw_forecast(axes: Any, members: Array, truth: Array, dt: float, names: lis
     """A column of (members, time, column) on each axis."""
     times, alone = dt * np.arange(1, len(truth) + 1), len(members) == 1
     style = {"linestyle": "--", "linewidth": 1.2} if alone else {"linewidth": 0.6, "alpha": 0.4}
+    layer = 1.1 if alone else 2.1  # the truth goes under one forecast, and over an ensemble
     for column, axis in enumerate(axes):
-        lines = axis.plot(
-            times, truth[:, column], color=DATA_COLOUR, linewidth=1, zorder=1.1 if alone else 2.1
-        )
+        lines = axis.plot(times, truth[:, column], color=DATA_COLOUR, linewidth=1, zorder=layer)
         axis.margins(y=0.15)
         axis.set_ylim(axis.get_ylim())  # a forecast that blows up must not flatten the truth
         lines += axis.plot(times, members[..., column].T, color=MODEL_COLOUR, **style)
@@ -152,7 +153,7 @@ def labels(names: Sequence[str], columns: int) -> list[str]:
     return [str(names[at]) if at < len(names) else f"column {at}" for at in range(columns)]
 
 
-def pyplot() -> Any:
+def pyplot() -> ModuleType:
     return extras.require("matplotlib.pyplot", "plot")
 
 
