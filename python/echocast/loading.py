@@ -7,7 +7,7 @@ import numpy as np
 
 from echocast._base import checks, extras, locks
 from echocast._base.checks import Array
-from echocast._storage import archive, networks
+from echocast._storage import archive
 from echocast.network import EchoStateNetwork
 from echocast.stream import Stream
 
@@ -37,7 +37,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _from_arrays(arrays: dict[str, Array], version: locks.Version | None) -> Any:
-    kind = checks.choice("kind", networks.header_of(arrays)["kind"], _KINDS)
+    kind = checks.choice("kind", archive.header_of(arrays)["kind"], _KINDS)
     if kind == "Forecaster":
         extras.require("pandas", "tables")
         from echocast.forecasting.forecaster import Forecaster

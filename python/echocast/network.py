@@ -11,15 +11,16 @@ from numpy.typing import ArrayLike
 from echocast import plots
 from echocast._base import checks, rules
 from echocast._base.checks import Array
-from echocast._engine import linearisation, loops
-from echocast._engine.model import DIVERGENCE_LIMIT, Model
+from echocast._engine import divergence, linearisation, loops
+from echocast._engine.model import Model
 from echocast._engine.series import LARGEST_VALUE
 from echocast._engine.state import StreamState, checked_state
 from echocast._esn import queries, summary
 from echocast._esn.attributes import ALWAYS_ASSIGNABLE, NetworkAttributes
+from echocast._esn.datasets import read_dataset
+from echocast._esn.ignored import warn_of_ignored
 from echocast._esn.settings import Settings
 from echocast._esn.training_figure import draw_training
-from echocast._fit.dataset import read_dataset
 from echocast._fit.tuning import search
 from echocast._fit.tuning.splits import Strategy, check_strategy
 from echocast._storage import archive, foreign, initializers, networks
@@ -106,6 +107,7 @@ class EchoStateNetwork(NetworkAttributes):
         if settings.rho is not None:
             settings.recurrent_initializer.warn_if_ignoring(f"rho={settings.rho}")
         dataset = read_dataset(settings, data, exog)
+        warn_of_ignored(settings, strategy, n_seeds, executor)
         self._model = model = search.train(settings, dataset, strategy, n_seeds, executor)
         self._at_end = None
         if settings.verbose:
@@ -197,7 +199,7 @@ class EchoStateNetwork(NetworkAttributes):
         """
         model = self._model or self._trained()
         # The kernel does the checks that let the usual call, with ready arrays, stay short.
-        result: tuple[Array, Array] | None = model.kernel.step(u, r, DIVERGENCE_LIMIT)
+        result: tuple[Array, Array] | None = model.readout.kernel.step(u, r, divergence.LIMIT)
         return result or loops.one_step(
             model, *queries.step_columns(model, u, r), self._settings.threads
         )
@@ -242,7 +244,7 @@ class EchoStateNetwork(NetworkAttributes):
         The first tenth of the steps, or 5,000 at most, only let the tangent vectors settle.
         """
         model, settings = self._trained(), self._settings
-        size = model.weights.units + max(settings.lags) * len(model.weights.observed)
+        size = model.reservoir.units + max(settings.lags) * len(model.input_map.observed)
         count = checks.integer(f"For a closed loop of {size:,} variables, k", k, 1, size)
         steps = checks.integer("n_steps", n_steps, 2, rules.MAX_STEPS)
         state = queries.start(model, settings, history, history_exog, input_parameters)
@@ -286,15 +288,18 @@ class EchoStateNetwork(NetworkAttributes):
     def __getstate__(self) -> dict[str, Any]:
         """A trained model travels in the file format, which later releases can read."""
         state = {name: value for name, value in vars(self).items() if name != "_at_end"}
+        state["_settings"] = networks.plain_settings(self._settings)
         if self._model:
             state["_model"] = networks.to_arrays(self._settings, self._model)
-            if initializers.is_complete(self._settings) or not _can_pickle(self._settings):
+            if initializers.is_complete(self._settings) or not _can_pickle(state["_settings"]):
                 del state["_settings"]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["_model"]:
             self._settings, self._model = networks.from_arrays(state.pop("_model"))
+        if isinstance(state.get("_settings"), dict):
+            state["_settings"] = networks.read_settings(state["_settings"])
         vars(self).update(state)
 
     @classmethod
@@ -315,18 +320,20 @@ class EchoStateNetwork(NetworkAttributes):
         model = self._trained()
         if exog is not None or self._settings.upsample > 1:
             return None
-        weights = model.weights
-        largest = LARGEST_VALUE[weights.dtype]
-        rows: Array | None = model.kernel.run_from_rest(series, steps, DIVERGENCE_LIMIT, largest)
+        input_map = model.input_map
+        largest = LARGEST_VALUE[model.reservoir.dtype]
+        rows: Array | None = model.readout.kernel.run_from_rest(
+            series, steps, divergence.LIMIT, largest
+        )
         if rows is None:
             return None
         if steps is not None:
             return rows if len(series) >= model.rows_to_settle else None
         early = model.rows_to_settle - 1
-        if weights.reads_all:
+        if input_map.reads_all:
             rows[:early] = series[:early]
         else:
-            rows[:early] = queries.all_columns(weights, series[:early])
+            rows[:early] = queries.all_columns(input_map, series[:early])
         return rows
 
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from echocast._base import checks, extras, rules
 from echocast._base.checks import Array
-from echocast._engine.series import column_names
+from echocast._esn.arrays import column_names
 from echocast.dynamics.metrics import LARGEST_SQUARED, valid_time
 
 if TYPE_CHECKING:

@@ -17,7 +17,10 @@ from echocast._engine.compiled import (
     factored,
     stored_for_speed,
 )
-from echocast._engine.series import equally_long, read_series
+from echocast._engine.series import equally_long
+from echocast._esn.arrays import read_series
+from echocast._fit.pipeline import draw_bias
+from echocast._storage import archive
 from echocast.weights.initializers import Radius, feedback_from, recurrent_from
 from echocast.weights.matrices import read_only
 
@@ -173,12 +176,22 @@ class Reservoir(Compiled):
             raise AttributeError(f"{name} cannot be assigned. Build a new Reservoir instead.")
         super().__setattr__(name, value)
 
+    def __getstate__(self) -> dict[str, object]:
+        W, *others = self._drawn
+        state = super().__getstate__() | {"_drawn": (archive.put_matrix("W", W), *others)}
+        del state["_applied"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        W, Win, bias, leak_rate = state["_drawn"]
+        if isinstance(W, dict):
+            W = archive.take_matrix(W, "W", (len(Win), len(Win)))
+        self._drawn = Dynamics(W, Win, bias, leak_rate)
+        self._applied = with_gains(self._drawn, self._gains)
+
     def __repr__(self) -> str:
         return (
             f"Reservoir({self.N_units}, feedback_size={self.feedback_size}, "
             f"leak_rate={self.leak_rate:g}, dtype={self._dtype!r})"
         )
-
-
-def draw_bias(n: int, seed: int | None) -> Array:
-    return Purpose.BIAS.generator(seed).uniform(-1, 1, n)

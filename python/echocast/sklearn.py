@@ -6,16 +6,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from echocast._base import checks, extras
+from echocast._base import checks, extension, extras
 from echocast._base.checks import Array
 from echocast._engine import loops
 from echocast._engine.model import Model
-from echocast._engine.series import Names, read_series
+from echocast._engine.network import Network
+from echocast._engine.parts import FeatureMap, Hyperparameters, InputMap
+from echocast._esn.arrays import read_series
 from echocast._esn.settings import Settings
-from echocast._fit import training
+from echocast._fit import pipeline
 from echocast._fit.dataset import Dataset, measure
+from echocast._fit.pipeline import Training
 from echocast._fit.restart import Restart
 from echocast._fit.tuning.space import search_space
+from echocast._storage import old_pickles, parts
 
 extras.require("sklearn", "sklearn")
 
@@ -40,7 +44,7 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         tikh_: The penalty that was used.
     """
 
-    _restart: Restart | None = None  # one pickled by release 0.2.0 has none
+    _restart: Restart | None
 
     def __init__(
         self,
@@ -53,8 +57,8 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         tikh: float | None = None,
         N_wash: int = 50,
         readout_input: bool = True,
-        recurrent_initializer: Any = None,
-        feedback_initializer: Any = None,
+        recurrent_initializer: object = None,
+        feedback_initializer: object = None,
         seed: int | None = 0,
         n_threads: int | None = None,
     ) -> None:
@@ -71,19 +75,20 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         if settings.rho is not None:
             settings.recurrent_initializer.warn_if_ignoring(f"rho={settings.rho}")
         data = _dataset(inputs, targets, min(settings.N_wash, len(inputs) // 4))
-        weights = training.draw_weights(settings, data, settings.seed)
+        columns = inputs.shape[1]
+        reservoir = pipeline.draw_reservoir(settings, columns, settings.seed)
         # A task of inputs needs a longer and more linear memory than a closed loop does.
-        usual = {"rho": 0.9, "sigma_in": 0.15 / data.inputs**0.5}
+        usual = {"rho": 0.9, "sigma_in": 0.15 / columns**0.5}
         unset = {name: value for name, value in usual.items() if getattr(settings, name) is None}
-        hyper = search_space(settings.changed(**unset), data.inputs).at(np.empty(0), weights)
+        hyper = search_space(settings.changed(**unset), columns).at(np.empty(0), reservoir)
 
+        training = Training(settings, reservoir, hyper, data, settings.seed)
         tikhs = _TIKHS if settings.tikh is None else (settings.tikh,)
-        hyper = replace(hyper, tikh=min(tikhs))
-        features, ridge = training.gather(settings, weights, hyper, data, settings.seed)
+        ridge = training.factor(min(tikhs), settings.threads)
         solutions = {float(tikh): ridge.solve(tikh) for tikh in tikhs}
         self.tikh_ = min(solutions, key=lambda tikh: solutions[tikh].misfit)
-        self._model = Model(weights, hyper, weights.in_data_units(solutions[self.tikh_].weights))
-        self._state, self._shape, self._settings = features.states, data.series.shape, settings
+        self._model = Model(training.network, training.readout(solutions[self.tikh_]))
+        self._state, self._is_flat = training.states, data.series.shape.flat
         outputs = data.series.segments[0][1:]
         self._restart = Restart.learn(self._model, inputs, outputs, settings.threads)
         return self
@@ -91,12 +96,41 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "tikh_")
         inputs = checks.real_array("X", self._validated({"X": X}, reset=False))
-        model, restart, threads = self._model, self._restart, self._settings.threads
+        model, restart, threads = (
+            self._model,
+            self._restart,
+            self.n_threads or extension.usable_cores(),
+        )
         if restart and restart.is_needed(model, inputs):
             rows = restart.predict(model, self._state, inputs, threads)
         else:
             rows = loops.from_inputs(model, self._state, inputs, threads)
-        return self._shape.restore(rows[None])
+        return rows[:, 0] if self._is_flat else rows
+
+    def __getstate__(self) -> dict[str, object]:
+        state = dict(super().__getstate__())
+        if model := state.get("_model"):
+            network = model.network
+            arrays = parts.describe(network) | {"Wout": model.readout.Wout}
+            state["_model"] = arrays, vars(network.hyper), network.feature_map.with_inputs
+            state["_restart"] = self._restart and vars(self._restart)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_shape" in state:  # of release 0.2.0
+            self._model, self._restart = old_pickles.model_of(state["_model"]), None
+            self._is_flat = state["_shape"].flat
+            del self._shape, self._settings
+        elif "_model" in state:
+            arrays, hyper, with_inputs = state["_model"]
+            input_map = parts.read_input_map(arrays, (), tuple(range(arrays["Wout"].shape[1])), 0)
+            reservoir = parts.read_reservoir(arrays, len(arrays["Win"]), input_map)
+            network = Network(
+                input_map, reservoir, FeatureMap(with_inputs), Hyperparameters(**hyper)
+            )
+            self._model = Model(network, network.readout(arrays["Wout"]))
+            self._restart = state["_restart"] and Restart(**state["_restart"])
 
     def _validated(self, arrays: dict[str, ArrayLike], **options: bool) -> Any:
         """scikit-learn's checks. Its tools look for its own words in the errors, so those stay."""
@@ -118,7 +152,7 @@ def _dataset(inputs: Array, targets: Array, washout: int) -> Dataset:
     rows = np.maximum(np.arange(-1, len(inputs)), 0)
     series, exog = read_series("y", targets[rows], None), read_series("X", inputs[rows], None)
     (scaling, extent), (input_scaling, _) = measure(series, [len(rows)]), measure(exog, [len(rows)])
-    scaling = np.hstack([scaling, input_scaling])
-    return Dataset(
-        series, exog, 1 + washout, [len(rows)], scaling, extent, Names(), exog.columns, 0
+    input_map = InputMap(
+        (), tuple(range(series.columns)), np.hstack([scaling, input_scaling]), extent
     )
+    return Dataset(series, exog, input_map, 1 + washout, [len(rows)])

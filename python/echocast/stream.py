@@ -13,13 +13,13 @@ from echocast._base import checks, extension, locks, rules
 from echocast._base.checks import Array
 from echocast._base.progress import progress_bar
 from echocast._base.seeds import Purpose
-from echocast._engine import health, long_runs, loops
-from echocast._engine.model import DIVERGENCE_LIMIT, Model
+from echocast._engine import divergence, health, long_runs, loops
+from echocast._engine.model import Model
 from echocast._engine.series import LARGEST_VALUE
 from echocast._engine.state import StreamState, checked_state
 from echocast._esn import queries
 from echocast._esn.settings import Settings
-from echocast._storage import archive, networks, streams
+from echocast._storage import archive, streams
 
 _ASSIGNABLE = ("state", "input_parameters")
 
@@ -165,14 +165,14 @@ class Stream:
             noise: The same on every closed-loop row, as it is both returned and fed back.
             seed: Of both. None draws afresh.
         """
-        state, weights = self.state, self._model.weights
+        state, input_map = self.state, self._model.input_map
         count = rules.count("members", members)
         perturbation = checks.number("perturbation", perturbation, 0, 1e3)
         noise, seed = checks.number("noise", noise, 0, 1e3), rules.seed("seed", seed)
         queries.require_room_for_members(self._model, count * state.members)
         state = state.repeated(count)
         latest, rng = state.window[:, -1], Purpose.ENSEMBLE.generator(seed)
-        latest += perturbation * weights.disturbable * rng.standard_normal(latest.shape)
+        latest += perturbation * input_map.disturbable * rng.standard_normal(latest.shape)
         keys = rng.integers(2**62, size=state.members)
         return self._at(replace(state, noise=noise, noise_keys=keys))
 
@@ -185,7 +185,7 @@ class Stream:
         model, settings, state = self._model, self._settings, self.state
         if n_steps is not None:
             steps = checks.integer("n_steps", n_steps, health.FEWEST_STEPS, rules.MAX_STEPS)
-        elif exog is None and model.weights.exog_columns:
+        elif exog is None and model.input_map.exog_columns:
             return health.not_checked(state, "pass exog=, the covariates of the rows to come")
         elif known := queries.covariates_of(model, "exog", exog, state.members, may_branch=True):
             steps = min(known.lengths) // settings.upsample
@@ -284,18 +284,18 @@ class Stream:
         return self.copy()
 
     def __getstate__(self) -> dict[str, Array]:
-        return networks.packed(*self._describe())
+        return archive.packed(*self._describe())
 
     def __setstate__(self, arrays: dict[str, Array]) -> None:
-        Stream.__init__(self, *streams.read(networks.header_of(arrays), arrays))
+        Stream.__init__(self, *streams.read(archive.header_of(arrays), arrays))
 
-    def _describe(self) -> networks.Described:
+    def _describe(self) -> archive.Described:
         return streams.describe(self._settings, self._model, self.state)
 
     def _take_in(self, rows: Any, exog: Any, keep: bool) -> Any:
         model, settings, state = self._model, self._settings, self._current.state
         table, known = queries.measurements(model, settings, state, rows, exog)
-        predictions = np.empty(table.shape, model.weights.dtype) if keep else None
+        predictions = np.empty(table.shape, model.reservoir.dtype) if keep else None
         self._move_to(
             loops.after_observing(model, state, table, known, settings.threads, predictions)
         )
@@ -322,13 +322,13 @@ class Stream:
 
     def _move_to(self, state: StreamState) -> None:
         """In one assignment, so that neither Ctrl-C nor another thread finds it half moved."""
-        weights, shortcut = self._model.weights, None
-        is_plain = not (state.noise or weights.exog_columns or self._settings.upsample > 1)
+        input_map, shortcut = self._model.input_map, None
+        is_plain = not (state.noise or input_map.exog_columns or self._settings.upsample > 1)
         if is_plain and not (state.diverged or state.unsettled):
-            shortcut = getattr(extension.kernels, weights.dtype).StreamShortcut(
-                self._model.kernel,
+            shortcut = getattr(extension.kernels, self._model.reservoir.dtype).StreamShortcut(
+                self._model.readout.kernel,
                 *(state.reservoir, state.window, state.counts, state.parameters[:, None]),
                 *(state.shape.batched, state.shape.flat),
-                *(DIVERGENCE_LIMIT, LARGEST_VALUE[weights.dtype]),
+                *(divergence.LIMIT, LARGEST_VALUE[self._model.reservoir.dtype]),
             )
         self._current = _Current(state, shortcut)

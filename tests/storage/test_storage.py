@@ -1,3 +1,4 @@
+import io
 import json
 import pickle
 from dataclasses import replace
@@ -7,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from echocast import load
-from echocast._storage.networks import FORMAT_VERSION
+from echocast._storage.archive import FORMAT_VERSION
+from fixtures.make_pickles import result_of, things
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -98,6 +100,35 @@ def test_a_state_pickled_with_format_2_goes_on():
     assert stream.state.fingerprint > state.fingerprint
     with pytest.raises(ValueError, match="another model"):
         stream.state = replace(state, fingerprint=state.fingerprint + 1)
+
+
+@pytest.mark.parametrize("file", sorted(FIXTURES.glob("pickles_*.pickle")), ids=lambda f: f.stem)
+@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
+def test_every_released_pickle_opens(file):
+    expected = json.loads(file.with_suffix(".json").read_text())
+    for name, pickled in pickle.loads(file.read_bytes()).items():
+        for thing in pickle.loads(pickled), pickle.loads(pickle.dumps(pickle.loads(pickled))):
+            assert_allclose(np.array(result_of(name, thing), float), expected[name], rtol=1e-5)
+
+
+def test_an_old_pickle_opens_before_the_package_is_imported():
+    script = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')).members)"
+    assert run_python(script, FIXTURES / "format_2_state.pickle") == "4"
+
+
+def test_new_pickles_name_only_public_classes():
+    named = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(pickle.dumps(things()))).load()
+    manual = (FIXTURES.parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
+    for name in (name for name in named if name.startswith("echocast")):
+        assert "._" not in name
+        assert f"`{name.rpartition('.')[2]}" in manual
 
 
 def test_a_failed_save_keeps_the_old_file(path, saved, monkeypatch):

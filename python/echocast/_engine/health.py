@@ -66,12 +66,12 @@ class Health:
 
 def check(model: Model, state: StreamState, steps: int, exog: Array | None, threads: int) -> Health:
     """The kernel has watched the range at every step so far, and goes on in the look ahead."""
-    weights, ahead = model.weights, replace(state.copy(), noise=0.0)
+    input_map, ahead = model.input_map, replace(state.copy(), noise=0.0)
     loops.require_room(model, state.members, steps)
     rows = loops.advance(model, ahead, steps, exog, threads)
-    movement = np.ptp(rows[:, steps // 2 :], axis=1) / weights.output_scaling[1]
+    movement = np.ptp(rows[:, steps // 2 :], axis=1) / input_map.output_scaling[1]
     # Rest is right for data that never moved.
-    collapsed = (movement < _LEAST_MOVEMENT).all(axis=1) & weights.varying.any()
+    collapsed = (movement < _LEAST_MOVEMENT).all(axis=1) & input_map.varying.any()
     return _report(ahead, collapsed, None)
 
 

@@ -62,21 +62,23 @@ class LongRun:
         )
 
     def _leg_steps(self, state: StreamState) -> int:
-        weights = self.model.weights
-        by_time = max(_LEG_CYCLES / (self.model.kernel.cycles * state.members), _FEWEST_STEPS)
-        values = weights.columns / self.every
-        if weights.exog_columns and weights.parameters:  # the two are joined in a copy
-            values += weights.exog_columns + weights.parameters
+        input_map = self.model.input_map
+        by_time = max(
+            _LEG_CYCLES / (self.model.network.kernel.cycles * state.members), _FEWEST_STEPS
+        )
+        values = input_map.columns / self.every
+        if input_map.exog_columns and input_map.parameters:  # the two are joined in a copy
+            values += input_map.exog_columns + input_map.parameters
         return int(min(by_time, max(_MOST_VALUES / (values * state.members), 16)))
 
     def _output(self, state: StreamState, rows: int, out: Any) -> Any:
-        weights = self.model.weights
-        shape = (state.members, rows, weights.columns)[
+        input_map = self.model.input_map
+        shape = (state.members, rows, input_map.columns)[
             not state.shape.batched : 3 - state.shape.flat
         ]
         if out is None:
             loops.require_room(self.model, state.members, rows)
-            return np.empty(shape, weights.dtype)
+            return np.empty(shape, self.model.reservoir.dtype)
         if not isinstance(out, np.ndarray) or out.dtype.kind != "f" or out.itemsize < 4:
             got = f"dtype {out.dtype}" if isinstance(out, np.ndarray) else checks.show(out)
             raise TypeError(f"out must be an array or memmap of float64 or float32, got {got}.")

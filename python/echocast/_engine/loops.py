@@ -1,6 +1,5 @@
 """Runs a trained model: open loop on observed rows, closed loop on its own predictions."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +8,13 @@ import numpy as np
 from echocast._base import checks
 from echocast._base.checks import Array
 from echocast._base.errors import DivergenceError
-from echocast._engine.model import DIVERGENCE_LIMIT, Model, Position, Weights
+from echocast._engine import divergence
+from echocast._engine.divergence import raise_if_marked
+from echocast._engine.model import Model, Position
+from echocast._engine.network import Network, Noise
+from echocast._engine.parts import InputMap
 from echocast._engine.series import Series, equally_long, with_parameters
-from echocast._engine.state import StreamState, Unsettled, marked, unsettled_if_any
+from echocast._engine.state import StreamState, Unsettled, unsettled_if_any
 
 
 def last_rows(series: Series, count: int) -> Array:
@@ -23,49 +26,21 @@ def last_rows(series: Series, count: int) -> Array:
 
 
 def synchronise(
-    kernel: Any,
-    weights: Weights,
+    network: Network,
     history: Series,
     exog: Series | None,
     threads: int,
     parameters: Array | None = None,
 ) -> Position:
     """Drive the reservoir from rest through the history."""
-    states = np.zeros((len(history), weights.units), weights.dtype)
+    states = network.at_rest(len(history))
     for members in equally_long(history):
         rows, reached = history.stack(members), states[members]
         steps = rows.shape[1] - 1
         covariates = _covariates_from_row_1(exog, parameters, members, steps)
-        kernel.run(reached, steps, rows, 1, covariates, threads=threads)
+        network.drive(reached, rows, 1, steps + 1, covariates, threads)
         states[members] = reached
-    return Position(states, last_rows(history, max(weights.lags)), history.shape)
-
-
-def run_closed(
-    kernel: Any,
-    states: Array,
-    window: Array,
-    steps: int,
-    every: int = 1,
-    since_kept: int = 0,
-    **keywords: Any,
-) -> tuple[Array, Array]:
-    """Moves `states` and `window` on. Gives the rows, NaN after a divergence, and the marks."""
-    members, _, columns = window.shape
-    rows = np.empty((members, (since_kept + steps) // every, columns), states.dtype)
-    marks = kernel.run(
-        states,
-        steps,
-        window=window,
-        predictions=rows,
-        every=every,
-        since_kept=since_kept,
-        limit=DIVERGENCE_LIMIT,
-        **keywords,
-    )
-    for member, step in marked(marks[0]).items():
-        rows[member, (since_kept + step) // every :] = np.nan
-    return rows, marks
+    return Position(states, last_rows(history, max(network.input_map.lags)), history.shape)
 
 
 def advance(
@@ -73,18 +48,12 @@ def advance(
 ) -> Array:
     """Moves `state` on in place, and gives the last of every so many rows."""
     since_kept = int(state.counts[1]) % every
-    rows, marks = run_closed(
-        model.kernel,
-        state.reservoir,
-        state.window,
-        steps,
-        every,
-        since_kept,
-        exog=with_parameters(exog, state.parameters, steps),
-        noise=state.noise * model.weights.disturbable if state.noise else None,
-        noise_keys=state.noise_keys,
-        noise_step=state.steps,
-        threads=threads,
+    noise = None
+    if state.noise:
+        noise = Noise(state.noise * model.input_map.disturbable, state.noise_keys, state.steps)
+    exog = with_parameters(exog, state.parameters, steps)
+    rows, marks = model.network.closed_loop(
+        model.readout, state.reservoir, state.window, steps, exog, threads, every, since_kept, noise
     )
     for member in state.diverged:
         rows[member] = np.nan
@@ -103,18 +72,11 @@ def after_observing(
     """The state after these rows, in which the model's prediction stands in for NaN."""
     state, steps, too_early = state.copy(), rows.shape[1], None
     if state.unsettled:
-        too_early, held, unsettled = _while_unsettled(model.weights, state.unsettled, rows)
+        too_early, held, unsettled = _while_unsettled(model.input_map, state.unsettled, rows)
         rows, state = np.where(too_early, held[:, 1:], rows), replace(state, unsettled=unsettled)
-    marks = model.kernel.run(
-        state.reservoir,
-        steps,
-        rows,
-        exog=with_parameters(exog, state.parameters, steps),
-        predictions=predictions,
-        window=state.window,
-        bridges=predictions is not None or bool(np.isnan(rows.sum())),
-        limit=DIVERGENCE_LIMIT,
-        threads=threads,
+    exog = with_parameters(exog, state.parameters, steps)
+    marks = model.network.observe(
+        model.readout, state.reservoir, state.window, rows, exog, threads, predictions
     )
     if predictions is not None and too_early is not None:
         np.copyto(predictions, held[:, :-1], where=too_early)
@@ -123,13 +85,13 @@ def after_observing(
 
 
 def _while_unsettled(
-    weights: Weights, unsettled: Unsettled, rows: Array
+    input_map: InputMap, unsettled: Unsettled, rows: Array
 ) -> tuple[Array, Array, Unsettled | None]:
     """Which rows come too early to be predicted, the last known values, and what is left after.
 
     The values begin with those from before the rows. A row that is all missing settles nothing.
     """
-    counts = ~np.isnan(rows[..., weights.is_observed]).all(axis=2)
+    counts = ~np.isnan(rows[..., input_map.is_observed]).all(axis=2)
     too_early = counts.cumsum(axis=1) - counts < unsettled.rows_needed[:, None]
     known = np.concatenate([unsettled.latest[:, None], rows], axis=1)
     last_known = np.where(np.isnan(known), 0, np.arange(known.shape[1])[:, None])
@@ -152,7 +114,7 @@ def forecast(
 def require_room(model: Model, members: int, rows: int) -> None:
     checks.fits_in_memory(
         f"A forecast of {members * rows:,} rows",
-        members * rows * model.weights.columns * (4 if model.weights.dtype == "float32" else 8),
+        members * rows * model.input_map.columns * (4 if model.reservoir.dtype == "float32" else 8),
         "Use stream.advance() with every= to keep fewer rows, or with out= to write to a memmap.",
     )
 
@@ -176,15 +138,14 @@ def open_loop(
 
     Until the reservoir has settled, that prediction is row t itself.
     """
-    weights = model.weights
 
     def run_together(members: list[int]) -> Array:
         rows = series.stack(members)
         steps = len(exog.segments[members[0]]) - 1 if exog else rows.shape[1]
         covariates = _covariates_from_row_1(exog, parameters, members, steps)
-        predictions = np.empty((len(members), steps, weights.columns), weights.dtype)
-        states = np.zeros((len(members), weights.units), weights.dtype)
-        marks = model.kernel.run(states, steps, rows, 1, covariates, predictions, threads=threads)
+        predictions, marks = model.network.open_loop(
+            model.readout, rows, steps, covariates, threads
+        )
         raise_if_marked(marks, members)
         too_early = min(model.rows_to_settle - 1, steps)
         predictions[:, :too_early] = rows[:, :too_early]
@@ -195,33 +156,35 @@ def open_loop(
 
 def from_inputs(model: Model, state: Array, inputs: Array, threads: int) -> Array:
     """The (time, column) outputs of a model that feeds nothing back. `state` stays as it is."""
-    rows = np.empty((len(inputs), model.weights.columns))
-    marks = model.kernel.run(
+    rows = np.empty((len(inputs), model.input_map.columns))
+    marks = model.readout.kernel.run(
         state.copy(), len(inputs), exog=inputs[None], predictions=rows[None], threads=threads
     )
     raise_if_marked(marks, [0])
     return rows
 
 
+def hold_input(model: Model, row: Array, steps: int, threads: int) -> Array:
+    """The state of a model that feeds nothing back, after that many steps on one row of inputs."""
+    state, inputs = model.network.at_rest(1), np.broadcast_to(row, (1, steps, len(row)))
+    model.network.kernel.run(state, steps, exog=inputs, threads=threads)
+    return state
+
+
 def one_step(model: Model, inputs: Array, states: Array, threads: int) -> tuple[Array, Array]:
     """Members are columns. All of u is given, so it runs as covariates."""
-    states, members = states.astype(model.weights.dtype), inputs.shape[1]
-    predictions = np.empty((model.weights.columns, members), model.weights.dtype)
-    marks = model.kernel.run(
+    states, members = states.astype(model.reservoir.dtype), inputs.shape[1]
+    predictions = np.empty((model.input_map.columns, members), model.reservoir.dtype)
+    marks = model.readout.kernel.run(
         states.T,
         1,
         exog=inputs.T[:, None],
         predictions=predictions.T[:, None],
-        limit=DIVERGENCE_LIMIT,
+        limit=divergence.LIMIT,
         threads=threads,
     )
     raise_if_marked(marks, range(members))
     return predictions, states
-
-
-def raise_if_marked(marks: Array, members: Sequence[int]) -> None:
-    if diverged := marked(marks[0]):
-        raise DivergenceError({members[at]: step for at, step in diverged.items()})
 
 
 def _covariates_from_row_1(

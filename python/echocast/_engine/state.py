@@ -7,6 +7,7 @@ import numpy as np
 
 from echocast._base import checks, rules
 from echocast._base.checks import Array
+from echocast._engine.divergence import marked
 from echocast._engine.model import Model, Position
 from echocast._engine.series import Shape
 
@@ -51,7 +52,7 @@ class StreamState:
     def at(cls, model: Model, position: Position, parameters: Array) -> Self:
         unmarked = np.empty((3, len(position.states)), np.int64)
         unmarked.fill(-1)
-        window, counts = model.weights.standardised(position.rows), np.zeros(2, np.int64)
+        window, counts = model.network.window(position.rows), np.zeros(2, np.int64)
         diverged_at, strayed_at, keys = unmarked
         arrays = position.states.copy(), window, parameters, diverged_at, strayed_at, keys, counts
         unsettled = unsettled_if_any(position.rows_needed, position.rows[:, -1])
@@ -72,6 +73,16 @@ class StreamState:
     def copy(self) -> Self:
         arrays = {name: getattr(self, name).copy() for name in ARRAYS}
         return type(self)(**vars(self) | arrays)
+
+    def __getstate__(self) -> dict[str, object]:
+        unsettled = self.unsettled and tuple(self.unsettled)
+        return vars(self) | {"shape": vars(self.shape), "unsettled": unsettled}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(state["shape"], dict):
+            unsettled = state["unsettled"] and Unsettled(*state["unsettled"])
+            vars(self).update(shape=Shape(**state["shape"]), unsettled=unsettled)
 
     def select(self, members: Array, batched: bool = True) -> Self:
         arrays = {name: getattr(self, name)[members] for name in _BY_MEMBER}
@@ -94,30 +105,23 @@ class StreamState:
         self.counts[1] = since_kept
 
 
-def marked(steps: Array) -> dict[int, int]:
-    """The step of each member that has one."""
-    if len(steps) > 50 and steps.max() < 0:  # for fewer, a list is quicker than NumPy
-        return {}
-    return {member: step for member, step in enumerate(steps.tolist()) if step >= 0}
-
-
 def checked_state(model: Model, state: Any) -> StreamState:
     """A copy of the state, if it can be one of this model."""
-    weights = model.weights
+    input_map = model.input_map
     if not isinstance(state, StreamState):
         got = f"an array of shape {state.shape}" if hasattr(state, "shape") else checks.show(state)
         raise TypeError(
             f"state must be the `state` of a stream of this model, with a reservoir of shape "
-            f"(members, {weights.units}), got {got}."
+            f"(members, {model.reservoir.units}), got {got}."
         )
     if not isinstance(state.shape, Shape):
         raise _not_as_given("shape", state.shape)
     reservoir = np.atleast_2d(checks.real_array("state.reservoir", state.reservoir))
     members = max(len(reservoir), 1) if state.shape.batched else 1
     layout = {
-        "reservoir": ((members, weights.units), weights.dtype),
-        "window": ((members, max(weights.lags), weights.columns), weights.dtype),
-        "parameters": ((members, weights.parameters), "float64"),
+        "reservoir": ((members, model.reservoir.units), model.reservoir.dtype),
+        "window": ((members, max(input_map.lags), input_map.columns), model.reservoir.dtype),
+        "parameters": ((members, input_map.parameters), "float64"),
         **dict.fromkeys(["diverged_at", "strayed_at", "noise_keys"], ((members,), "int64")),
         "counts": ((2,), "int64"),
     }
@@ -134,14 +138,14 @@ def checked_state(model: Model, state: Any) -> StreamState:
             "Start a new stream with esn.stream(history=...)."
         )
     is_timely = arrays["counts"].min() >= 0 and arrays["diverged_at"].max() <= arrays["counts"][0]
-    if not is_timely or (state.shape.flat and weights.columns > 1):
+    if not is_timely or (state.shape.flat and input_map.columns > 1):
         raise ValueError(f"state is not consistent: counts {state.counts}, {state.shape}.")
     return replace(
         state,
         **arrays,
         fingerprint=model.fingerprint,
         noise=rules.non_negative("state.noise", state.noise),
-        unsettled=_checked_unsettled(state.unsettled, members, weights.columns),
+        unsettled=_checked_unsettled(state.unsettled, members, input_map.columns),
     )
 
 

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from echocast._base import checks
 from echocast._base.checks import Array
 from echocast._base.errors import NotTrainedError
-from echocast._engine.model import Hyperparameters, Model
+from echocast._engine.model import Model
+from echocast._engine.parts import Hyperparameters
 from echocast._esn import queries, summary
 from echocast._esn.settings import KEYWORDS, Settings
 from echocast._fit import settling
@@ -49,14 +50,14 @@ class NetworkAttributes:
     @property
     def N_dim(self) -> int | None:
         """The number of columns of the series."""
-        return self._model.weights.columns if self._model else self._settings.N_dim
+        return self._model.input_map.columns if self._model else self._settings.N_dim
 
     @property
     def N_dim_in(self) -> int:
         """The length of u."""
         if self._model is None and self.N_dim:
             return self._settings.inputs(self.N_dim, 0)
-        return self._trained().weights.inputs
+        return self._trained().input_map.inputs
 
     @property
     def rows_to_settle(self) -> int:
@@ -80,45 +81,48 @@ class NetworkAttributes:
     @property
     def W(self) -> Any:
         """W before ρ: of spectral radius 1, unless its builder owns its scale."""
-        return read_only(self._trained().weights.W, self._settings.dtype)
+        return read_only(self._trained().reservoir.W, self._settings.dtype)
 
     @property
     def Win(self) -> Array:
         """(N_units, N_dim_in + 1), before σ_in. The last column takes b_in."""
-        return read_only(self._trained().weights.Win, self._settings.dtype)
+        return read_only(self._trained().reservoir.Win, self._settings.dtype)
 
     @property
     def Wout(self) -> Array:
         """From [r; u; 1] to predictions in the data's units. It can be assigned."""
-        return read_only(self._trained().Wout, "float64")
+        return read_only(self._trained().readout.Wout, "float64")
 
     @Wout.setter
     def Wout(self, value: ArrayLike) -> None:
         model = self._trained()
-        Wout = checks.shaped("Wout", value, model.Wout.shape).copy()
-        model, settings = dataclasses.replace(model, Wout=Wout), self._settings
+        Wout = checks.shaped("Wout", value, model.readout.Wout.shape).copy()
+        model, settings = (
+            dataclasses.replace(model, readout=model.network.readout(Wout)),
+            self._settings,
+        )
         self._model = settling.measured(model, settings.N_wash, settings.threads)
 
     @property
     def gains(self) -> Array | None:
         """With `calibration`, as on `Reservoir`. W and Win do not include them."""
-        gains = self._trained().gains
+        gains = self._trained().network.gains
         return None if gains is None else read_only(gains, "float64")
 
     @property
     def recurrence(self) -> str:
         """The kernel that computes W r: "shift", "low rank", "sparse" or "dense"."""
-        return self._trained().kernel.recurrence
+        return self._trained().network.kernel.recurrence
 
     @property
     def shift(self) -> Array:
         """u = (input − shift) / norm."""
-        return read_only(self._trained().weights.input_scaling[0], "float64")
+        return read_only(self._trained().input_map.input_scaling[0], "float64")
 
     @property
     def norm(self) -> Array:
         """u = (input − shift) / norm."""
-        return read_only(self._trained().weights.input_scaling[1], "float64")
+        return read_only(self._trained().input_map.input_scaling[1], "float64")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name.startswith("_") or name in ("Wout", "input_parameters"):
@@ -147,7 +151,7 @@ class NetworkAttributes:
 def _setting(name: str) -> property:
     def value(network: NetworkAttributes) -> Any:
         if network._model and name in _HYPERPARAMETERS:
-            return getattr(network._model.hyper, name)
+            return getattr(network._model.network.hyper, name)
         if network._model and network._model.search and name == "seed":
             return network._model.search.seed
         given = getattr(network._settings, "recurrent_initializer" if name == "topology" else name)

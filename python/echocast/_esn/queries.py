@@ -9,16 +9,11 @@ import numpy as np
 from echocast._base import checks
 from echocast._base.checks import Array
 from echocast._engine.loops import synchronise
-from echocast._engine.model import Model, Weights
-from echocast._engine.series import (
-    LARGEST_VALUE,
-    Series,
-    by_name,
-    read_exog,
-    read_series,
-    require_aligned,
-)
+from echocast._engine.model import Model
+from echocast._engine.parts import InputMap
+from echocast._engine.series import LARGEST_VALUE, Series
 from echocast._engine.state import StreamState
+from echocast._esn.arrays import by_name, read_exog, read_series, require_aligned
 from echocast._esn.settings import Settings, parameter_table
 from echocast._fit import settling
 
@@ -66,9 +61,7 @@ def start(
         )
     require_room_for_members(model, len(series))
     series = series.every(settings.upsample, keep_last=True)
-    position = synchronise(
-        model.kernel, model.weights, series, covariates, settings.threads, parameters
-    )
+    position = synchronise(model.network, series, covariates, settings.threads, parameters)
     if (rows_needed := settling.rows_needed(model, series.lengths)) is not None:
         position = replace(position, rows_needed=rows_needed)
     return StreamState.at(model, position, parameters)
@@ -96,8 +89,8 @@ def require_settled(model: Model, settings: Settings, state: StreamState) -> Non
 
 
 def require_room_for_members(model: Model, members: int) -> None:
-    weights = model.weights
-    values = weights.units + max(weights.lags) * weights.columns + 4
+    input_map = model.input_map
+    values = model.reservoir.units + max(input_map.lags) * input_map.columns + 4
     checks.fits_in_memory(
         f"The state of {members:,} members", 32 * members * values, "Run fewer at a time."
     )
@@ -105,7 +98,7 @@ def require_room_for_members(model: Model, members: int) -> None:
 
 def parameters_for(model: Model, value: Any, members: int, may_branch: bool = False) -> Array:
     """(members, N_param). One member may branch into one for each column of parameters."""
-    name, count = "input_parameters", model.weights.parameters
+    name, count = "input_parameters", model.input_map.parameters
     if not count:
         if value is not None:
             raise ValueError(f"{name} was given, but this network was trained without any.")
@@ -131,15 +124,17 @@ def measurements(
     model: Model, settings: Settings, state: StreamState, rows: Any, exog: Any
 ) -> tuple[Array, Array | None]:
     """The rows and covariates of `Stream.observe`, each as (members, steps, columns)."""
-    weights, stride = model.weights, settings.upsample
-    widths = weights.columns, len(weights.observed)
-    named = by_name(rows, model.names.series, weights.observed)
+    input_map, stride = model.input_map, settings.upsample
+    widths = input_map.columns, len(input_map.observed)
+    named = by_name(rows, model.names.series, input_map.observed)
     table = _new_rows("rows", named, widths, state)
     if widths[1] < widths[0]:
         if named is rows or not hasattr(named, "iloc"):  # labels say what each value is
-            _refuse_row_or_column(weights, table, np.shape(named), state)
-        table = all_columns(weights, table)
-    checks.finite("rows", state.shape.restore(table), LARGEST_VALUE[weights.dtype], allow_nan=True)
+            _refuse_row_or_column(input_map, table, np.shape(named), state)
+        table = all_columns(input_map, table)
+    checks.finite(
+        "rows", state.shape.restore(table), LARGEST_VALUE[model.reservoir.dtype], allow_nan=True
+    )
     if (steps := table.shape[1]) % stride:
         raise ValueError(
             f"rows has {steps} rows, but with upsample={stride} one step takes {stride}. "
@@ -149,7 +144,7 @@ def measurements(
     if not _expects_exog(model, "exog", exog):
         return table[:, used], None
     known = checks.finite("exog", checks.real_array("exog", by_name(exog, model.names.exog)))
-    wanted = state.members, steps, weights.exog_columns
+    wanted = state.members, steps, input_map.exog_columns
     # Axes of length 1 may be left out, and one table may serve all members.
     if _without_ones(known.shape) not in [_without_ones(wanted), _without_ones(wanted[1:])]:
         raise ValueError(
@@ -162,17 +157,17 @@ def measurements(
 
 
 def _refuse_row_or_column(
-    weights: Weights, table: Array, given: tuple[int, ...], state: StreamState
+    input_map: InputMap, table: Array, given: tuple[int, ...], state: StreamState
 ) -> None:
     """If one column is read, D values in a flat array are a row or D rows of that column."""
-    is_flat = len(given) == 1 + state.shape.batched and given[-1] == weights.columns
-    if is_flat and len(weights.observed) == 1:
-        if np.isnan(table[..., ~weights.is_observed]).all():
+    is_flat = len(given) == 1 + state.shape.batched and given[-1] == input_map.columns
+    if is_flat and len(input_map.observed) == 1:
+        if np.isnan(table[..., ~input_map.is_observed]).all():
             return  # a row with nothing in the other columns
         as_row = "rows[:, None]" if state.shape.batched else "rows[None]"
         raise ValueError(
-            f"rows has shape {given}, which with observed_idx={list(weights.observed)} could be "
-            f"one row of all {weights.columns} columns, or {weights.columns} successive values of "
+            f"rows has shape {given}, which with observed_idx={list(input_map.observed)} could be "
+            f"one row of all {given[-1]} columns, or {given[-1]} successive values of "
             f"the observed one. Pass {as_row} for a row, or rows[..., None] for successive values."
         )
 
@@ -202,28 +197,28 @@ def _new_rows(name: str, value: Any, widths: tuple[int, int], state: StreamState
 
 def _series(model: Model, name: str, value: Any) -> Series:
     """With a partial `observed_idx`, the other columns may be left out or hold anything."""
-    weights = model.weights
-    value, read = by_name(value, model.names.series, weights.observed), len(weights.observed)
-    if read == weights.columns:
-        return read_series(name, value, weights.columns, weights.dtype)
+    input_map = model.input_map
+    value, read = by_name(value, model.names.series, input_map.observed), len(input_map.observed)
+    if read == input_map.columns:
+        return read_series(name, value, input_map.columns, model.reservoir.dtype)
     first = value[0] if isinstance(value, list | tuple) and value else value
     shape = checks.any_array(name, first).shape
-    is_full = len(shape) > (1 if first is value else 0) and shape[-1] == weights.columns
-    series = read_series(name, value, weights.columns if is_full else read, None)
-    series = series.mapped(partial(all_columns, weights))
+    is_full = len(shape) > (1 if first is value else 0) and shape[-1] == input_map.columns
+    series = read_series(name, value, input_map.columns if is_full else read, None)
+    series = series.mapped(partial(all_columns, input_map))
     for at, rows in enumerate(series.segments):
         label = f"{name}[{at}]" if series.shape.batched else name
-        checks.finite(label, rows, LARGEST_VALUE[weights.dtype])
+        checks.finite(label, rows, LARGEST_VALUE[model.reservoir.dtype])
     return replace(series, shape=replace(series.shape, flat=False))
 
 
-def all_columns(weights: Weights, rows: Array) -> Array:
+def all_columns(input_map: InputMap, rows: Array) -> Array:
     """The observed columns in their places. The rest, which nothing reads, get their means."""
-    means = weights.output_scaling[0]
-    if rows.shape[-1] == weights.columns:
-        return np.where(weights.is_observed, rows, means)
+    means = input_map.output_scaling[0]
+    if rows.shape[-1] == input_map.columns:
+        return np.where(input_map.is_observed, rows, means)
     full = np.tile(means, (*rows.shape[:-1], 1))
-    full[..., list(weights.observed)] = rows
+    full[..., list(input_map.observed)] = rows
     return full
 
 
@@ -268,27 +263,27 @@ def observed(
 
 
 def step_columns(model: Model, u: Any, r: Any) -> tuple[Array, Array]:
-    weights = model.weights
-    inputs = _columns("u", u, weights.inputs)
-    return inputs, _columns("r", r, weights.units, inputs.shape[1], weights.dtype)
+    input_map = model.input_map
+    inputs = _columns("u", u, input_map.inputs)
+    return inputs, _columns("r", r, model.reservoir.units, inputs.shape[1], model.reservoir.dtype)
 
 
 def next_inputs(model: Model, outputs: Any, exog: Any, input_parameters: Any) -> Array:
-    weights, rows = model.weights, checks.real_array("outputs", outputs)
-    read = slice(None) if weights.reads_all else list(weights.observed)
-    if rows.ndim < 3 and weights.lags == (1,):
-        parts = [_as_columns("outputs", rows, weights.columns)[read]]
-    elif rows.ndim == 3 and len(rows) >= max(weights.lags) and rows.shape[1] == weights.columns:
-        parts = [rows[-lag, read] for lag in weights.lags]
+    input_map, rows = model.input_map, checks.real_array("outputs", outputs)
+    read = slice(None) if input_map.reads_all else list(input_map.observed)
+    if rows.ndim < 3 and input_map.lags == (1,):
+        parts = [_as_columns("outputs", rows, input_map.columns)[read]]
+    elif rows.ndim == 3 and len(rows) >= max(input_map.lags) and rows.shape[1] == input_map.columns:
+        parts = [rows[-lag, read] for lag in input_map.lags]
     else:
         raise ValueError(
-            f"outputs has shape {rows.shape}, but lags={list(weights.lags)} needs the latest rows "
-            f"as ({max(weights.lags)} or more, {weights.columns}, members), oldest first."
+            f"outputs has shape {rows.shape}, but lags={list(input_map.lags)} needs the latest "
+            f"rows as ({max(input_map.lags)} or more, {input_map.columns}, members), oldest first."
         )
     members = parts[0].shape[1]
     if _expects_exog(model, "exog", exog):
-        parts.append(_columns("exog", exog, weights.exog_columns, members))
-    if weights.parameters or input_parameters is not None:
+        parts.append(_columns("exog", exog, input_map.exog_columns, members))
+    if input_map.parameters or input_parameters is not None:
         parts.append(parameters_for(model, input_parameters, members).T)
     return np.concatenate(parts)
 
@@ -316,12 +311,12 @@ def covariates_of(
 ) -> Series | None:
     if not _expects_exog(model, name, exog):
         return None
-    columns = model.weights.exog_columns
+    columns = model.input_map.exog_columns
     return read_exog(name, by_name(exog, model.names.exog), columns, members, may_branch)
 
 
 def _expects_exog(model: Model, name: str, exog: Any) -> bool:
-    columns = model.weights.exog_columns
+    columns = model.input_map.exog_columns
     if columns and exog is None:
         raise ValueError(f"This network was trained with {columns} covariate(s). Pass {name}=.")
     if not columns and exog is not None:

@@ -1,60 +1,17 @@
-"""The keywords of EchoStateNetwork, with their defaults and rules."""
+"""The keywords of EchoStateNetwork: those of training, and those that describe the data."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Annotated, Any, Self
 
 import numpy as np
 
-from echocast._base import checks, extension, rules
-from echocast._base.rules import Count, Flag, Positive, Whole, optional
-from echocast._engine.calibration import Calibration
-from echocast.weights.initializers import (
-    FeedbackInitializer,
-    RecurrentInitializer,
-    feedback_from,
-    recurrent_from,
-)
+from echocast._base import checks, rules
+from echocast._base.rules import Flag, optional
+from echocast._fit.options import TrainingOptions, distinct
+from echocast.weights.initializers import recurrent_from
 
 MAX_LAG = 1_000_000
-MAX_EVALUATIONS = 10_000
-
-
-SEARCHABLE = ("rho", "sigma_in", "tikh", "leak_rate", "bias_in", "noise")
-
-# From clean chaos to noisy measurements.
-_USUAL_TIKHS = tuple(float(f"1e{power}") for power in [*range(-22, -3, 2), *range(-3, 3)])
-_noise = partial(checks.number, low=0, high=10)
-
-
-def _distinct(check: rules.Check, *, may_be_empty: bool = False) -> rules.Check:
-    def check_items(name: str, value: Any) -> tuple[Any, ...]:
-        items = rules.list_of(check)(name, value)
-        if len(set(items)) < len(items):
-            raise ValueError(f"{name} must list each value once, got {checks.show(value)}.")
-        if not (items or may_be_empty):
-            raise ValueError(f"{name} is empty. Give at least one value.")
-        return items
-
-    return check_items
-
-
-def _range(check: rules.Check) -> rules.Check:
-    def check_range(name: str, value: Any) -> tuple[float, float]:
-        bounds = rules.list_of(check)(name, value)
-        if len(bounds) != 2 or bounds[0] >= bounds[1]:
-            raise ValueError(
-                f"{name} must be (low, high) with low below high, got {checks.show(value)}. "
-                f"For one value, give {name.removesuffix('_range')} and do not search it."
-            )
-        return bounds
-
-    return check_range
-
-
-def _log10_sigma(name: str, value: Any) -> float:
-    return checks.number(f"{name}, which is in log10,", value, -12, 6)
 
 
 def parameter_table(name: str, value: Any) -> tuple[tuple[float, ...], ...]:
@@ -66,68 +23,17 @@ def parameter_table(name: str, value: Any) -> tuple[tuple[float, ...], ...]:
     return tuple(map(tuple, checks.finite(name, table, 1e100).tolist()))
 
 
-def _metric(name: str, value: Any) -> Callable[..., float]:
-    return checks.function(name, value, "forecast", "truth")
-
-
-_Range = tuple[float, float]
-_Unset = float | None
-
-
 @dataclass(frozen=True)
-class Settings:
-    """What the caller asked for. Training never changes it; None means unset."""
-
-    N_units: Annotated[int, rules.unit_count] = 100
+class Settings(TrainingOptions):
     N_dim: Annotated[int | None, optional(rules.input_count)] = None
-    N_wash: Whole = 50
-    dt: Positive = 1.0
-    upsample: Count = 1
-    seed: Annotated[int | None, rules.seed] = 0
-    dtype: Annotated[str, checks.precision] = "float64"
-    n_threads: Annotated[int | None, rules.thread_count] = None
     verbose: Flag = False
-
-    rho: Annotated[_Unset, optional(rules.non_negative)] = None
-    sigma_in: Annotated[_Unset, optional(rules.positive)] = None
-    bias_in: Annotated[_Unset, optional(checks.number)] = None
-    leak_rate: Annotated[_Unset, optional(rules.fraction)] = None
-    tikh: Annotated[_Unset, optional(rules.non_negative)] = None
-    noise: Annotated[_Unset, optional(_noise)] = None
-
-    hyperparameters_to_optimize: Annotated[
-        tuple[str, ...] | None,
-        optional(_distinct(partial(checks.choice, options=SEARCHABLE), may_be_empty=True)),
-    ] = None
-    rho_range: Annotated[_Range, _range(rules.non_negative)] = (0.01, 1.2)
-    sigma_in_range: Annotated[_Range | None, optional(_range(_log10_sigma))] = None
-    leak_rate_range: Annotated[_Range, _range(rules.fraction)] = (0.1, 1.0)
-    bias_in_range: Annotated[_Range, _range(checks.number)] = (0.0, 10.0)
-    noise_range: Annotated[_Range, _range(_noise)] = (0.0, 0.3)
-    tikh_range: Annotated[tuple[float, ...], _distinct(rules.non_negative)] = _USUAL_TIKHS
-    N_func_evals: Annotated[int | None, optional(partial(rules.count, high=MAX_EVALUATIONS))] = None
-    N_grid: Annotated[int | None, optional(partial(rules.count, high=MAX_EVALUATIONS))] = None
-    N_folds: Annotated[int | None, optional(partial(rules.count, high=1000))] = None
-    validation_metric: Annotated[Callable[..., float] | None, optional(_metric)] = None
-
-    t_train: Annotated[_Unset, optional(rules.positive)] = None
-    t_val: Annotated[_Unset, optional(rules.non_negative)] = None
-    t_test: Annotated[_Unset, optional(rules.non_negative)] = None
-
-    recurrent_initializer: Annotated[RecurrentInitializer, lambda _, v: recurrent_from(v)] = (
-        recurrent_from(None)  # noqa: RUF009 (it is frozen)
-    )
-    feedback_initializer: Annotated[FeedbackInitializer, lambda _, v: feedback_from(v)] = (
-        feedback_from(None)  # noqa: RUF009
-    )
-    calibration: Annotated[Calibration | None, optional(Calibration.parse)] = None
-    sparse: Annotated[bool | None, optional(checks.flag)] = None
-    lags: Annotated[tuple[int, ...], _distinct(partial(rules.count, high=MAX_LAG))] = (1,)
-    observed_idx: Annotated[tuple[int, ...] | None, optional(_distinct(checks.integer))] = None
+    t_train: Annotated[float | None, optional(rules.positive)] = None
+    t_test: Annotated[float | None, optional(rules.non_negative)] = None
+    lags: Annotated[tuple[int, ...], distinct(partial(rules.count, high=MAX_LAG))] = (1,)
+    observed_idx: Annotated[tuple[int, ...] | None, optional(distinct(checks.integer))] = None
     input_parameters: Annotated[tuple[tuple[float, ...], ...] | None, optional(parameter_table)] = (
         None
     )
-    readout_input: Flag = True
 
     # No keyword: the network was saved with a validation_metric, which a file cannot hold.
     metric_was_lost: bool = False
@@ -140,7 +46,7 @@ class Settings:
             keywords["recurrent_initializer"] = recurrent_from(*specs)
         if "validation_metric" in keywords:
             keywords["metric_was_lost"] = False
-        return replace(self, **rules.checked(Settings, keywords))
+        return replace(self, **rules.checked(Settings, rules.checked(TrainingOptions, keywords)))
 
     def observed(self, columns: int) -> tuple[int, ...]:
         """The columns that the reservoir reads, out of that many."""
@@ -154,13 +60,6 @@ class Settings:
         """The length of u."""
         lagged = len(self.lags) * len(self.observed(columns))
         return lagged + exog_columns + len(self.input_parameters or ())
-
-    def steps_in(self, duration: float) -> int:
-        return round(min(duration / (self.dt * self.upsample), 1e18))
-
-    @property
-    def threads(self) -> int:
-        return self.n_threads or extension.usable_cores()
 
 
 KEYWORDS = (*(f.name for f in fields(Settings) if f.name != "metric_was_lost"), "topology")

@@ -18,20 +18,20 @@ def of_network(settings: Settings, model: Model | None) -> str:
         if field.name in KEYWORDS and repr(value) != repr(field.default):
             text = repr(value) if field.name.endswith("initializer") else checks.show(value)
             shown.append(f"{field.name}={text}")
-    status = f"trained on {model.weights.columns} column(s)" if model else "untrained"
+    status = f"trained on {model.input_map.columns} column(s)" if model else "untrained"
     return f"<EchoStateNetwork({', '.join(shown)}), {status}>"
 
 
 def of_training(settings: Settings, model: Model | None) -> str:
     if model is None:
         return "not trained"
-    hyper, report = model.hyper, model.report
+    hyper, report = model.network.hyper, model.report
     origin = "taken over"
     if report:
         segments = f" in {report.segments} segments" * (report.segments > 1)
         origin = f"fitted to {report.rows:,} rows{segments} by {report.solver}"
     values = {
-        "rho": hyper.rho if model.weights.takes_rho else None,
+        "rho": hyper.rho if model.reservoir.takes_rho else None,
         "sigma_in": hyper.sigma_in,
         "tikh": hyper.tikh,
         "leak_rate": hyper.leak_rate if hyper.leak_rate != 1 else None,

@@ -68,10 +68,12 @@ def _draw_forecast(axes: Any, settings: Settings, data: Dataset, model: Model) -
     exog = data.exog.stack([member]) if data.exog else None
     past_exog = None if exog is None else Series(exog[:, :start], shape)
     history = Series(rows[None, :start], shape)
-    position = loops.synchronise(model.kernel, model.weights, history, past_exog, settings.threads)
+    position = loops.synchronise(model.network, history, past_exog, settings.threads)
     future = None if exog is None else exog[:, start : start + len(truth)]
-    window = model.weights.standardised(position.rows)
-    forecast = loops.run_closed(model.kernel, position.states, window, len(truth), exog=future)[0]
+    window = model.network.window(position.rows)
+    forecast = model.network.closed_loop(
+        model.readout, position.states, window, len(truth), future, 1
+    )[0]
     step = settings.dt * settings.upsample
     plots.draw_forecast(axes, forecast, truth, step, plots.labels(data.names.series, len(axes)))
     axes[0].set_title(title, loc="left")

@@ -1,27 +1,12 @@
-"""Training data: checked, thinned, measured and split into washout, fit and test rows."""
+"""Training data, with the input map that was measured on them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from echocast._base import checks, rules
 from echocast._base.checks import Array
-from echocast._engine.series import (
-    Names,
-    Series,
-    by_name,
-    column_names,
-    read_exog,
-    read_series,
-    require_aligned,
-    transpose_hint,
-    with_parameters,
-)
-from echocast._esn.settings import Settings
-
-# Parameters enter this many times more weakly than the series. Only a few of their values are
-# seen, and a reservoir that is nearly linear in them interpolates between those far better.
-_PARAMETER_DAMPING = 10
+from echocast._engine.parts import InputMap
+from echocast._engine.series import Names, Series
 
 
 @dataclass(frozen=True)
@@ -30,124 +15,14 @@ class Dataset:
 
     series: Series
     exog: Series | None  # with the parameters as its last columns
+    input_map: InputMap
     first_target: int
     fit_ends: list[int]
-    # A row of means and a row of standard deviations, for the series' columns and then exog's.
-    scaling: Array
-    extent: Array  # the lowest and the highest value of each of the series' columns
-    names: Names
-    inputs: int  # the length of u
-    parameters: int
-
-    @property
-    def varying(self) -> Array:
-        """Which of the series' columns are not constant."""
-        return self.extent[1] > self.extent[0]
+    names: Names = Names()  # noqa: RUF009 (it is a tuple)
 
     @property
     def fitted_rows(self) -> int:
         return sum(max(end - self.first_target, 0) for end in self.fit_ends)
-
-
-def read_dataset(settings: Settings, data: object, exog: object) -> Dataset:
-    names = Names(column_names(data), column_names(exog))
-    try:
-        series = read_series("data", by_name(data, names.series), settings.N_dim, settings.dtype)
-    except ValueError as error:
-        if settings.N_dim is not None:
-            error.add_note(
-                f"N_dim={settings.N_dim} was given, or is the first axis of the sample y."
-            )
-        raise
-    _refuse_transposed(series, settings)
-    covariates = None
-    if exog is not None:
-        covariates = read_exog("exog", by_name(exog, names.exog), None, len(series))
-        require_aligned("exog", covariates, series)
-        covariates = covariates.every(settings.upsample, keep_last=True)
-    series = series.every(settings.upsample, keep_last=True)
-    inputs = settings.inputs(series.columns, covariates.columns if covariates else 0)
-    rules.input_count("The number of inputs (columns times lags, plus exog)", inputs)
-
-    first_target = settings.N_wash + max(settings.lags)
-    fit_ends = _fit_ends(settings, series.lengths)
-    _report_short_segments(settings, fit_ends, first_target)
-    used = [end if end > first_target else 0 for end in fit_ends]
-    scaling, extent = measure(series, used)
-    _report_coarse_results(settings, scaling[:, extent[1] > extent[0]])
-    if parameters := len(settings.input_parameters or ()):
-        covariates = _with_parameters(covariates, np.array(settings.input_parameters).T, series)
-    if covariates:
-        scaling = np.hstack([scaling, measure(covariates, used)[0]])
-    if parameters:
-        scaling[1, -parameters:] *= _PARAMETER_DAMPING
-    return Dataset(
-        series, covariates, first_target, fit_ends, scaling, extent, names, inputs, parameters
-    )
-
-
-def _with_parameters(exog: Series | None, parameters: Array, series: Series) -> Series:
-    if len(parameters) != len(series):
-        raise ValueError(
-            f"input_parameters has shape {parameters.T.shape}, but data holds {len(series)} "
-            f"series. Give (N_param, {len(series)}), with a column for each."
-        )
-    joined = [
-        with_parameters(exog.stack([at]) if exog else None, parameters[[at]], rows)
-        for at, rows in enumerate(series.lengths)
-    ]
-    return Series([table[0] for table in joined if table is not None], series.shape)
-
-
-def _refuse_transposed(series: Series, settings: Settings) -> None:
-    rows, columns = max(series.lengths), series.columns
-    too_short = columns > rows and rows <= settings.N_wash + 1
-    if settings.N_dim is None and (too_short or columns > 10 * rows):
-        raise ValueError(
-            f"data has {rows} rows and {columns} columns. {transpose_hint('data', series.shape)} "
-            f"If it really has that many columns, say so with N_dim={columns}."
-        )
-
-
-def _fit_ends(settings: Settings, lengths: list[int]) -> list[int]:
-    step = settings.dt * settings.upsample
-    if settings.t_train is None:
-        return [max(length - settings.steps_in(settings.t_test or 0), 0) for length in lengths]
-    duration = settings.t_train + (settings.t_val or 0)
-    if settings.steps_in(duration) > max(lengths):
-        raise ValueError(
-            f"t_train + t_val is {duration:g}, but data lasts only {max(lengths) * step:g} "
-            f"({max(lengths)} steps of {step:g}). Shorten them, or check dt."
-        )
-    return [min(length, settings.steps_in(duration)) for length in lengths]
-
-
-def _report_short_segments(settings: Settings, fit_ends: list[int], first_target: int) -> None:
-    need = (
-        f"N_wash={settings.N_wash} and a longest lag of {max(settings.lags)} need more than "
-        f"{first_target}"
-    )
-    if max(fit_ends) <= first_target:
-        raise ValueError(
-            f"data is too short: it has {max(fit_ends)} rows to fit, and {need}. "
-            "Give more rows, or lower N_wash."
-        )
-    short = [f"segment {at} ({end} rows)" for at, end in enumerate(fit_ends) if end <= first_target]
-    if short:
-        named = ", ".join(short[:5]) + f" and {len(short) - 5} more" * (len(short) > 5)
-        checks.warn(f"Too short, and left out of the fit: {named}. {need} rows.")
-
-
-def _report_coarse_results(settings: Settings, scaling: Array) -> None:
-    mean, deviation = scaling
-    if (
-        settings.dtype == "float32"
-        and (np.spacing(np.abs(mean).astype("f4")) > deviation / 1000).any()
-    ):
-        checks.warn(
-            f"dtype='float32' cannot show a spread of {deviation} around {mean} to three digits. "
-            "Centre and scale the data, or use float64."
-        )
 
 
 def measure(series: Series, ends: list[int]) -> tuple[Array, Array]:

@@ -36,7 +36,7 @@ class Restart:
         # A column that never moved in the fit says nothing about time.
         limits = np.where(largest[0] > 0, 2 * largest + 1e-6, np.inf)
         sample = slice(None, None, -(-len(inputs) // _SAMPLE_ROWS))
-        wanted = model.weights.standardised(targets[sample])
+        wanted = model.input_map.standardised(targets[sample])
         table = np.column_stack([scaled[sample], np.ones(len(wanted)), wanted])
         size = len(table), scaled.shape[1] + 1
         ridge = solver_for(*size, 1.0)(*size, wanted.shape[1], threads)
@@ -55,16 +55,14 @@ class Restart:
         While the start still moves a prediction by a standard deviation, the linear fit stands in.
         """
         held, watched = (
-            int(min(steps / model.hyper.leak_rate, _MOST_STEPS))
+            int(min(steps / model.network.hyper.leak_rate, _MOST_STEPS))
             for steps in (_HELD_STEPS, _WATCHED_STEPS)
         )
-        state = np.zeros_like(end_state)
-        first_row = np.broadcast_to(inputs[0], (1, held, inputs.shape[1]))
-        model.kernel.run(state, held, exog=first_row, threads=threads)
+        state = loops.hold_input(model, inputs[0], held, threads)
         rows = loops.from_inputs(model, state, inputs, threads)
         others = loops.from_inputs(model, end_state, inputs[:watched], threads)
 
-        shift, scale = model.weights.output_scaling
+        shift, scale = model.input_map.output_scaling
         unsettled = np.flatnonzero((np.abs(rows[:watched] - others) > scale).any(axis=1))
         if unsettled.size:
             early = _standardised(model, inputs[: unsettled[-1] + 1])
@@ -73,7 +71,7 @@ class Restart:
 
 
 def _standardised(model: Model, inputs: Array) -> Array:
-    shift, scale = model.weights.input_scaling
+    shift, scale = model.input_map.input_scaling
     return (inputs - shift) / scale
 
 

@@ -4,10 +4,13 @@ A readout is fitted to settled states, and can multiply what is left of the star
 No other start is safe for every model, so each model's need is measured.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from echocast._base.checks import Array
-from echocast._engine.model import Model, Weights
+from echocast._engine.model import Model
+from echocast._engine.parts import InputMap
 from echocast._engine.series import Series, Shape
 from echocast._fit.dataset import Dataset
 
@@ -25,12 +28,12 @@ _STEP_BOUNDS = 0.005, 0.5
 def measured(model: Model, washout: int, threads: int, data: Dataset | None = None) -> Model:
     """The model with its `rows_to_settle`. Without data, waves of their size drive it."""
     errors = _errors_until_forgotten(model, washout, threads, data)
-    washed = max(model.weights.lags) - 1 + washout
+    washed = max(model.input_map.lags) - 1 + washout
     if _rows_until_below(errors, _GROSS) <= washed:
         rows = min(_rows_until_below(errors, _NEGLIGIBLE), washed)
     else:
         rows = _rows_until_below(errors, _TOLERABLE)
-    return model.with_notes(rows_to_settle=rows)
+    return replace(model, rows_to_settle=rows)
 
 
 def rows_needed(model: Model, lengths: list[int]) -> Array | None:
@@ -49,22 +52,22 @@ def _errors_until_forgotten(
     model: Model, washout: int, threads: int, data: Dataset | None
 ) -> Array:
     """The error that the start causes at each step, in the data's own steps."""
-    weights, lag = model.weights, max(model.weights.lags)
+    input_map, lag = model.input_map, max(model.input_map.lags)
     if data:
         ends = {at: end for at, end in enumerate(data.fit_ends) if end > data.first_target}
         series, exog = data.series, data.exog
     else:
         ends = {0: _LAST_SPAN}
-        series, exog = _waves(weights)
-    starts = 1 if weights.units > _LARGE else _STARTS
+        series, exog = _waves(input_map)
+    starts = 1 if model.reservoir.units > _LARGE else _STARTS
     last_span = min(max(ends.values()), _LAST_SPAN)
-    span = int(min(max(_FIRST_SPAN, 2 / model.hyper.leak_rate), _LAST_SPAN))
+    span = int(min(max(_FIRST_SPAN, 2 / model.network.hyper.leak_rate), _LAST_SPAN))
     while True:
         steps = lag - 1 + span
         lead = max(steps, min(washout, last_span))
         rows = _stretches(series, ends, starts, lead + steps + 1)
         covariates = _stretches(exog, ends, starts, lead + steps + 1) if exog else None
-        usual_step = _usual_step(weights, rows)
+        usual_step = _usual_step(input_map, rows)
         errors = _errors_of_start(model, rows, covariates, lead, threads)
         left = errors[-span // 4 :].max(axis=0)
         limit = _TOLERABLE if 3 * span // 4 >= washout else _NEGLIGIBLE
@@ -85,26 +88,25 @@ def _errors_of_start(
     """(steps, columns) of the worst error that starting `lead` rows late causes, standardised."""
 
     def predict_from(first: int) -> Array:
-        weights, steps = model.weights, rows.shape[1] - first - 1
-        states = np.zeros((len(rows), weights.units), weights.dtype)
-        predictions = np.empty((len(rows), steps, weights.columns), weights.dtype)
-        covariates = None if exog is None else exog[:, first + 1 :]
-        model.kernel.run(
-            states, steps, rows[:, first:], 1, covariates, predictions, threads=threads
+        steps, covariates = (
+            rows.shape[1] - first - 1,
+            None if exog is None else exog[:, first + 1 :],
         )
-        return predictions
+        return model.network.open_loop(model.readout, rows[:, first:], steps, covariates, threads)[
+            0
+        ]
 
     early, late = predict_from(0)[:, lead:], predict_from(lead)
     # An assigned readout may overflow. The calls that use it report that.
     with np.errstate(over="ignore", invalid="ignore"):
         # A readout fitted to short segments can be right before its reservoir has forgotten.
         errors = np.minimum(np.abs(late - early), np.abs(late - rows[:, lead + 1 :]))
-        return errors.max(axis=0) / model.weights.output_scaling[1]
+        return errors.max(axis=0) / model.input_map.output_scaling[1]
 
 
-def _usual_step(weights: Weights, rows: Array) -> Array:
+def _usual_step(input_map: InputMap, rows: Array) -> Array:
     """Each column's RMS change from row to row, standardised."""
-    changes = (rows[:, 1:] - rows[:, :-1]) / weights.output_scaling[1]
+    changes = (rows[:, 1:] - rows[:, :-1]) / input_map.output_scaling[1]
     mean_square = np.einsum("mtc,mtc->c", changes, changes) / changes[..., 0].size
     return np.sqrt(mean_square).clip(*_STEP_BOUNDS)
 
@@ -124,14 +126,14 @@ def _stretches(series: Series, ends: dict[int, int], starts: int, length: int) -
     return np.array(stretches)
 
 
-def _waves(weights: Weights) -> tuple[Series, Series | None]:
+def _waves(input_map: InputMap) -> tuple[Series, Series | None]:
     """A series and covariates with the means and deviations of the training data."""
-    shift, scale = weights.scaling
+    shift, scale = input_map.scaling
     amplitude = scale.copy()
-    amplitude[: weights.columns] *= weights.varying
-    amplitude[len(scale) - weights.parameters :] = 0
+    amplitude[: input_map.columns] *= input_map.varying
+    amplitude[len(scale) - input_map.parameters :] = 0
     phases = np.arange(_LAST_SPAN)[None, :, None] * (1 + 0.3 * np.sin(np.arange(len(scale))))
     # A leaky reservoir averages the fast wave away, but must still catch up with the slow one.
     rows = shift + amplitude * (np.sin(0.11 * phases) + np.cos(0.013 * phases))
-    shape, exog = Shape(batched=False, flat=False), rows[..., weights.columns :]
-    return Series(rows[..., : weights.columns], shape), Series(exog, shape) if exog.size else None
+    shape, exog = Shape(batched=False, flat=False), rows[..., input_map.columns :]
+    return Series(rows[..., : input_map.columns], shape), Series(exog, shape) if exog.size else None

@@ -1,6 +1,7 @@
-"""Reads and writes .npz files safely, and takes checked values out of them."""
+"""The one kind of file: a version, a JSON header and arrays in an .npz. See docs/saving.md."""
 
 import io
+import json
 import os
 import stat
 import zipfile
@@ -9,12 +10,34 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from echocast._base import checks, outputs
+from echocast._base import checks, outputs, rules
 from echocast._base.checks import Array
 from echocast.weights.low_rank import LowRank
 from echocast.weights.matrices import Matrix, as_matrix, csr_from_parts
 
 CSR_PARTS = ("data", "indices", "indptr")
+FORMAT_VERSION = 3
+
+Header = dict[str, Any]
+Described = tuple[Header, dict[str, Array]]
+
+
+def packed(header: Header, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    text = json.dumps(header, allow_nan=False)
+    return {"format_version": np.array(FORMAT_VERSION), "header": np.array(text), **arrays}
+
+
+def header_of(arrays: Mapping[str, Array]) -> Header:
+    if (version := version_of(arrays)) > FORMAT_VERSION:
+        raise ValueError(
+            f"it has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade echocast"
+        )
+    return dict(json.loads(str(entry(arrays, "header"))))
+
+
+def version_of(arrays: Mapping[str, Array]) -> int:
+    return rules.count("format_version", entry(arrays, "format_version")[()])
 
 
 def write(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
@@ -56,13 +79,19 @@ def _seekable(file: BinaryIO) -> BinaryIO:
     return file if stat.S_ISREG(mode) else io.BytesIO(file.read())
 
 
-def entry(arrays: Mapping[str, Any], key: str) -> Any:
+def require(condition: object, fault: str) -> None:
+    """For what a file must hold. `load` puts the fault into its error."""
+    if not condition:
+        raise ValueError(fault)
+
+
+def entry(arrays: Mapping[str, Array], key: str) -> Array:
     if key not in arrays:
         raise ValueError(f"the entry {key!r} is missing")
     return arrays[key]
 
 
-def take(arrays: Mapping[str, Any], key: str, *shape: int | None) -> Array:
+def take(arrays: Mapping[str, Array], key: str, *shape: int | None) -> Array:
     """A finite float64 array of that shape, in which None stands for any length."""
     return checks.shaped(key, entry(arrays, key), shape).copy()
 
@@ -75,7 +104,7 @@ def put_matrix(key: str, matrix: Matrix) -> dict[str, Array]:
     return {f"{key}_{part}": getattr(matrix, part) for part in CSR_PARTS}
 
 
-def take_matrix(arrays: Mapping[str, Any], key: str, shape: tuple[int, int]) -> Matrix:
+def take_matrix(arrays: Mapping[str, Array], key: str, shape: tuple[int, int]) -> Matrix:
     if key in arrays:
         return as_matrix(key, arrays[key], shape)
     if f"{key}_left" in arrays:

@@ -1,13 +1,15 @@
 """Takes over a model from the echostatenetwork package, version 0.2.3."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from echocast._base import checks, rules
+from echocast._base import checks, records, rules
+from echocast._base.checks import Array
 from echocast._engine.compiled import stored_for_speed
-from echocast._engine.model import Hyperparameters, Model, Weights, assumed_extent
+from echocast._engine.model import Model
+from echocast._engine.network import Network
+from echocast._engine.parts import FeatureMap, Hyperparameters, InputMap, Reservoir, assumed_extent
 from echocast._esn.settings import Settings
 from echocast._fit import settling
 from echocast._storage.archive import entry, take, take_matrix
@@ -27,7 +29,7 @@ _MATRICES = tuple(
 _TRAINING_ONLY = ("Win_type", "norm_method", "noise_type", "regularize_bias_out")
 
 
-def from_echostatenetwork(arrays: Mapping[str, Any]) -> tuple[Settings, Model]:
+def from_echostatenetwork(arrays: Mapping[str, Array]) -> tuple[Settings, Model]:
     if not isinstance(arrays, Mapping):
         raise TypeError(f"arrays must be the dict from to_arrays(), got {checks.show(arrays)}.")
     try:
@@ -39,13 +41,13 @@ def from_echostatenetwork(arrays: Mapping[str, Any]) -> tuple[Settings, Model]:
         ) from error
 
 
-def _convert(arrays: Mapping[str, Any]) -> tuple[Settings, Model]:
+def _convert(arrays: Mapping[str, Array]) -> tuple[Settings, Model]:
     if "patch_size" in arrays:
         raise ValueError("echocast cannot represent the parallel layout (patch_size)")
     if unknown := set(arrays) - {*_SAME_MEANING, *_READ_HERE, *_MATRICES, *_TRAINING_ONLY}:
         raise ValueError(f"echocast does not know what {checks.show(unknown)} would change")
 
-    def scalar(key: str) -> Any:
+    def scalar(key: str) -> object:
         value = checks.any_array(key, entry(arrays, key))
         if value.size != 1:
             raise ValueError(f"{key} must be one value, got shape {value.shape}")
@@ -71,19 +73,13 @@ def _convert(arrays: Mapping[str, Any]) -> tuple[Settings, Model]:
     # A column that is not read comes with no scaling. The readout gives its order of size.
     outputs = np.array([Wout[-1], np.abs(Wout[:-1]).sum(axis=0) + 1])
     outputs[:, list(observed)], parameters = np.split(np.array([shift, norm]), [len(observed)], 1)
-    weights = Weights(
-        W,
-        Win,
-        settings.lags,
-        observed,
-        np.hstack([outputs, parameters]),
-        assumed_extent(outputs),
-        parameters.shape[1],
-        settings.readout_input,
-        "float64",
-        None,
+    scaling = np.hstack([outputs, parameters])
+    input_map = InputMap(
+        settings.lags, observed, scaling, assumed_extent(outputs), parameters.shape[1]
     )
-    hyper = {key: getattr(settings, key) for key in Hyperparameters.__dataclass_fields__}
+    values = {key: getattr(settings, key) for key in Hyperparameters.__dataclass_fields__}
     settings = settings.changed(dt=rules.positive("dt_ESN", scalar("dt_ESN")) / settings.upsample)
-    model = Model(weights, Hyperparameters(**rules.checked(Hyperparameters, hyper)), Wout)
+    hyper = records.read(Hyperparameters, values)
+    network = Network(input_map, Reservoir(W, Win), FeatureMap(settings.readout_input), hyper)
+    model = Model(network, network.readout(Wout))
     return settings, settling.measured(model, settings.N_wash, settings.threads)

@@ -1,15 +1,14 @@
 """Initializers in a saved file: ours by name, and in place of a user's code the matrix it built."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 from echocast._base import checks
 from echocast._base.checks import Array
 from echocast._base.seeds import Purpose
 from echocast._engine.model import Model
 from echocast._esn.settings import Settings
-from echocast._storage.archive import put_matrix, take, take_matrix
+from echocast._storage.archive import Header, put_matrix, take, take_matrix
 from echocast.weights.initializers import (
     FeedbackInitializer,
     Initializer,
@@ -21,7 +20,7 @@ from echocast.weights.matrices import dense
 from echocast.weights.registry import Builder
 
 
-def describe(plain: dict[str, Any], settings: Settings, model: Model | None) -> dict[str, Array]:
+def describe(plain: Header, settings: Settings, model: Model | None) -> dict[str, Array]:
     """Put both initializers in `plain`, and return the matrices that the model does not hold."""
     recurrent, feedback = settings.recurrent_initializer, settings.feedback_initializer
     arrays: dict[str, Array] = {}
@@ -29,7 +28,7 @@ def describe(plain: dict[str, Any], settings: Settings, model: Model | None) -> 
     if "options" in described:
         described["rescale"] = recurrent.rescale
     elif model:
-        described["rescale"] = model.weights.takes_rho
+        described["rescale"] = model.reservoir.takes_rho
     else:
         seed = Purpose.RECURRENT.seed(settings.seed)
         W, described["rescale"] = recurrent.build_scaled(settings.N_units, 1, seed, settings.dtype)
@@ -54,12 +53,12 @@ def is_complete(settings: Settings) -> bool:
 
 
 def read_recurrent(
-    described: Any, arrays: Mapping[str, Array], settings: Settings, model: Model | None
+    described: Header, arrays: Mapping[str, Array], settings: Settings, model: Model | None
 ) -> RecurrentInitializer:
     if "options" in described:
         name = str(described["name"])
         return get_recurrent_initializer(name, described["rescale"], **described["options"])
-    W = model.weights.W if model else take_matrix(arrays, "W", (settings.N_units,) * 2)
+    W = model.reservoir.W if model else take_matrix(arrays, "W", (settings.N_units,) * 2)
     has_unit_radius = checks.flag("rescale", described["rescale"])
     return RecurrentInitializer(
         W, {}, _code_name(described), has_unit_radius, known_radius=1 if has_unit_radius else None
@@ -67,15 +66,15 @@ def read_recurrent(
 
 
 def read_feedback(
-    described: Any, arrays: Mapping[str, Array], settings: Settings, model: Model | None
+    described: Header, arrays: Mapping[str, Array], settings: Settings, model: Model | None
 ) -> FeedbackInitializer:
     if "options" in described:
         return feedback_from((str(described["name"]), described["options"]))
-    Win = model.weights.Win[:, :-1] if model else take(arrays, "Win", None, None)
+    Win = model.reservoir.Win[:, :-1] if model else take(arrays, "Win", None, None)
     return FeedbackInitializer(Win, {}, _code_name(described))
 
 
-def _described(initializer: Initializer) -> dict[str, Any]:
+def _described(initializer: Initializer) -> Header:
     """It has "options" if it can be built again from its name."""
     if isinstance(initializer.source, Builder) and initializer.source.draw:
         try:
@@ -86,9 +85,9 @@ def _described(initializer: Initializer) -> dict[str, Any]:
     return {"name": initializer.name}
 
 
-def _as_plain(value: Any) -> Any:
+def _as_plain(value: Iterable[object]) -> object:
     return value.tolist() if hasattr(value, "tolist") else list(value)
 
 
-def _code_name(described: Any) -> str | None:
+def _code_name(described: Header) -> str | None:
     return None if described["name"] == "matrix" else str(described["name"])

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from echocast._base import rules
+from echocast._base import records
 from echocast._base.checks import Array
 from echocast._engine.model import Model
 from echocast._engine.series import Shape
@@ -12,7 +12,7 @@ from echocast._esn.settings import Settings
 from echocast._storage import archive, networks
 
 
-def describe(settings: Settings, model: Model, state: StreamState) -> networks.Described:
+def describe(settings: Settings, model: Model, state: StreamState) -> archive.Described:
     header, arrays = networks.describe_network(settings, model)
     plain = {"shape": asdict(state.shape), "noise": state.noise}
     arrays |= {f"stream_{name}": getattr(state, name) for name in ARRAYS}
@@ -22,13 +22,13 @@ def describe(settings: Settings, model: Model, state: StreamState) -> networks.D
 
 
 def read(
-    header: networks.Header, arrays: Mapping[str, Array]
+    header: archive.Header, arrays: Mapping[str, Array]
 ) -> tuple[Settings, Model, StreamState]:
     settings, model = networks.read_network(header, arrays)
     if model is None:
         raise ValueError("its stream has no trained model")
     plain = dict(header["stream"])
-    plain["shape"] = Shape(**rules.checked(Shape, dict(plain["shape"])))
+    plain["shape"] = records.read(Shape, plain["shape"])
     plain |= {name: archive.entry(arrays, f"stream_{name}") for name in ARRAYS}
     if any(f"stream_{name}" in arrays for name in Unsettled._fields):
         parts = [archive.entry(arrays, f"stream_{name}") for name in Unsettled._fields]

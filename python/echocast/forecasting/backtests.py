@@ -1,8 +1,7 @@
 """Forecasts from past origins, each by a model that has seen nothing after it."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,13 +9,16 @@ import pandas as pd
 from echocast._base import checks
 from echocast._base.checks import Array
 from echocast.forecasting import figures, jobs, results, series_model
-from echocast.forecasting.models.ensemble import Ensemble
+from echocast.forecasting.models.ensemble import Ensemble, Map
 from echocast.forecasting.models.inputs import filled
 from echocast.forecasting.options import Options
 from echocast.forecasting.series_model import SeriesModel
 from echocast.forecasting.tables import ids
-from echocast.forecasting.tables.columns import Columns
+from echocast.forecasting.tables.columns import Columns, Label
 from echocast.forecasting.tables.tracks import Track
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _FEWEST_ROWS = 3
 
@@ -38,7 +40,7 @@ class Backtest:
     columns: Columns
     levels: tuple[float, ...]
 
-    def plot(self, series: Any = None, target: Any = None) -> Any:
+    def plot(self, series: object = None, target: Label | None = None) -> "Figure":
         """A figure of one series' forecasts, and of the error and the coverage by horizon."""
         return figures.of_backtest(
             self.forecasts, self.by_horizon, self.columns, self.levels, series, target
@@ -119,11 +121,11 @@ def _forecast_from(
     options: Options,
     schedule: Schedule,
     origins: Array,
-    spread_over: Callable[..., Iterable[Any]] = map,
+    spread_over: Map = map,
 ) -> Array:
     """The columns of the result. It fits at the first origin, and updates to the others."""
     fitted = series_model.fitted_rows(track, origins[0], 0)
-    first = Ensemble.fitted(*fitted, track.timeline, options, spread_over)
+    first = Ensemble.fitted(*fitted, track.timeline, options.choices, spread_over)
     model, blocks = SeriesModel(track.between(0, origins[0]), [first], is_fit=False), []
     for origin in origins:
         model = model.following(track.between(model.track.start, origin))
@@ -143,7 +145,7 @@ def _last_cycle(values: Array, cycle: int) -> Array:
 
 
 def _scores(
-    forecasts: pd.DataFrame, target: Any, step: str, levels: tuple[float, ...]
+    forecasts: pd.DataFrame, target: Label, step: str, levels: tuple[float, ...]
 ) -> pd.DataFrame:
     actual = forecasts[f"{target}_actual"]
     scores = {"target": target, "step": forecasts[step], "mae": (forecasts[target] - actual).abs()}

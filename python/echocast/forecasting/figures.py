@@ -1,15 +1,20 @@
 """Pictures of a dated forecast, and of a backtest."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from echocast._base import checks
+from echocast._base.checks import Array
 from echocast.forecasting import results
 from echocast.forecasting.tables import ids
 from echocast.forecasting.tables.columns import Columns, Label
 from echocast.plots import DATA_COLOUR, MODEL_COLOUR, pyplot
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MOST_PANELS = 6
 
@@ -18,7 +23,7 @@ def of_forecast(
     panels: list[tuple[ids.Key, Label, pd.Series, pd.DataFrame]],
     time: Label,
     levels: tuple[float, ...],
-) -> Any:
+) -> "Figure":
     """Each panel is a series, a target, its latest values and its forecast."""
     figure = pyplot().figure(figsize=(10, 1 + 2.2 * len(panels)), layout="constrained")
     axes = figure.subplots(len(panels), squeeze=False)[:, 0]
@@ -37,9 +42,9 @@ def of_backtest(
     by_horizon: pd.DataFrame,
     columns: Columns,
     levels: tuple[float, ...],
-    series: Any,
-    target: Any,
-) -> Any:
+    series: object,
+    target: Label | None,
+) -> "Figure":
     target = columns.targets[0] if target is None else target
     if not isinstance(target, str | int) or target not in columns.targets:
         remedy = checks.suggest(target, map(str, columns.targets))
@@ -80,29 +85,28 @@ def of_backtest(
 
 
 def _draw_bands(
-    axis: Any, forecast: pd.DataFrame, time: Label, target: Label, levels: Iterable[float]
+    axis: "Axes", forecast: pd.DataFrame, time: Label, target: Label, levels: Iterable[float]
 ) -> None:
     times = _local(forecast[time])
-    marker = "." * (len(times) < 4)
+    marker = "." if len(times) < 4 else ""
     axis.plot(
         times, forecast[target], color=MODEL_COLOUR, linewidth=1.4, marker=marker, label="forecast"
     )
     for rank, level in enumerate(sorted(levels)):
         low, high = (forecast[name] for name in results.bound_names(target, [level])[1:])
-        style = {
-            "color": MODEL_COLOUR,
-            "alpha": 0.25 / (1 + rank),
-            "linewidth": 4 * (len(times) == 1),
-        }
-        axis.fill_between(times, low, high, label=f"{level:g}%", **style)
+        # A band of one point would not show without an edge.
+        alpha, edge = 0.25 / (1 + rank), 4 if len(times) == 1 else 0
+        axis.fill_between(
+            times, low, high, label=f"{level:g}%", color=MODEL_COLOUR, alpha=alpha, linewidth=edge
+        )
 
 
-def _local(times: Any) -> Any:
+def _local(times: pd.Series | pd.Index) -> Array:
     index = pd.Index(times)
     return (index.tz_localize(None) if index.dtype.kind == "M" else index).to_numpy()
 
 
-def _label(axis: Any, key: ids.Key, target: Label, time: Label) -> None:
+def _label(axis: "Axes", key: ids.Key, target: Label, time: Label) -> None:
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
     axis.set_title(", ".join(map(str, key)), loc="left", parse_math=False)
@@ -112,8 +116,15 @@ def _label(axis: Any, key: ids.Key, target: Label, time: Label) -> None:
         axis.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
-def _legend(axis: Any) -> None:
+def _legend(axis: "Axes") -> None:
     handles, labels = axis.get_legend_handles_labels()
     once = dict(zip(labels, handles, strict=True))
-    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderpad": 0}
-    axis.legend(once.values(), once, ncols=max(len(once), 1), frameon=False, **place)
+    axis.legend(
+        list(once.values()),
+        list(once),
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=max(len(once), 1),
+        frameon=False,
+        borderpad=0,
+    )

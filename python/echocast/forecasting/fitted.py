@@ -28,7 +28,7 @@ class Fitted:
 
     def read(self, table: pd.DataFrame, how: Reading) -> list[Rows]:
         line = self.timeline
-        return reading.read_later(table, how, self.options, line.zone, line.kind != "counter")
+        return reading.read_later(table, how, self.options.hints, line.zone, line.kind != "counter")
 
 
 def remark_on(models: list[SeriesModel], options: Options) -> None:

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 Table: TypeAlias = pd.DataFrame | pd.Series
 Names = Hashable | Iterable[Hashable]
 Levels = float | Iterable[float] | None
+# Pickles name these by their public place, so that they can move.
+Backtest.__module__ = Columns.__module__ = Update.__module__ = "echocast"
 _ROLES = ("time", "target", "exog", "series")
 
 
@@ -304,7 +306,7 @@ def _read(
     if absent is not None:
         checks.choice("absent", absent, ["zero", "gap"])
     asked = Roles(*(as_names(role, roles.get(role)) for role in _ROLES))
-    return panel.first_tracks(*reading.read_first(data, asked, absent, chosen))
+    return panel.first_tracks(*reading.read_first(data, asked, absent, chosen.hints))
 
 
 def _roles_of(how: Reading) -> dict[str, Names]:

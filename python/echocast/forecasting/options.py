@@ -4,24 +4,26 @@ import zoneinfo
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from echocast._base import checks, extension, rules
 from echocast._base.rules import optional
+from echocast.forecasting.models.ensemble import Choices
 from echocast.forecasting.tables.cells import decimal_mark
+from echocast.forecasting.tables.reading import Hints
 
 MAX_HORIZON = 1_000_000
 steps_ahead = partial(rules.count, high=MAX_HORIZON)
 
 
-def _seasons(name: str, value: Any) -> tuple[float, ...]:
+def _seasons(name: str, value: object) -> tuple[float, ...]:
     periods = value if isinstance(value, Iterable) else [value]
     return tuple(
         sorted(set(rules.list_of(partial(checks.number, low=1, high=1e6), 4)(name, periods)))
     )
 
 
-def _zone(name: str, value: Any) -> str:
+def _zone(name: str, value: object) -> str:
     try:
         return zoneinfo.ZoneInfo(str(value)).key
     except (KeyError, ValueError, OSError):
@@ -30,7 +32,7 @@ def _zone(name: str, value: Any) -> str:
         ) from None
 
 
-def levels(value: Any) -> tuple[float, ...]:
+def levels(value: object) -> tuple[float, ...]:
     """Percentages, each once."""
     given = () if value is None else value if isinstance(value, Iterable) else [value]
     shares = rules.list_of(checks.number, 99)("level", given)
@@ -51,9 +53,17 @@ class Options:
     decimal: Annotated[str | None, optional(decimal_mark)] = None
     n_threads: Annotated[int | None, rules.thread_count] = None
 
-    def changed(self, **keywords: Any) -> Self:
+    def changed(self, **keywords: object) -> Self:
         checks.known_keywords("Forecaster", keywords, vars(self))
         return replace(self, **rules.checked(Options, keywords))
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(self.timezone, self.dayfirst, self.decimal)
+
+    @property
+    def choices(self) -> Choices:
+        return Choices(self.seed, self.season, self.horizon)
 
     @property
     def threads(self) -> int:

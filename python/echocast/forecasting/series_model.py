@@ -112,7 +112,7 @@ def fit_all(
 ) -> list[SeriesModel]:
     """A model for each track, from its first so many rows."""
     calls = [
-        (*fitted_rows(track, rows, target), track.timeline, options)
+        (*fitted_rows(track, rows, target), track.timeline, options.choices)
         for track, rows in work
         for target in range(track.values.shape[1])
     ]

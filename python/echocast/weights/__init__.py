@@ -27,7 +27,12 @@ from echocast.weights.feedback import (
     weighted_init_feedback,
     zeros_feedback,
 )
-from echocast.weights.initializers import get_feedback_initializer, get_recurrent_initializer
+from echocast.weights.initializers import FeedbackInitializer as FeedbackInitializer
+from echocast.weights.initializers import RecurrentInitializer as RecurrentInitializer
+from echocast.weights.initializers import (
+    get_feedback_initializer,
+    get_recurrent_initializer,
+)
 from echocast.weights.lattices import complete_matrix, regular_matrix, spectral_cascade_matrix
 from echocast.weights.orthogonal import (
     householder_orthogonal_matrix,

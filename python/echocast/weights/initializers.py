@@ -12,6 +12,7 @@ import numpy as np
 from echocast._base import checks, rules
 from echocast._base.checks import Array
 from echocast.weights import matrices
+from echocast.weights.low_rank import LowRank
 from echocast.weights.matrices import Matrix, PublicMatrix, as_matrix, dense, in_public_form
 from echocast.weights.radius.measure import spectral_radius as measure_radius
 from echocast.weights.registry import FEEDBACK, RECURRENT, Builder, Registry, checked_parameters
@@ -98,6 +99,27 @@ class Initializer:
         function = checks.function(registry.argument, builder.function, *names, keywords=options)
         built = function(*sizes, **options)
         return as_matrix(f"The result of {registry.argument} {builder.name}", built, shape)
+
+    def __getstate__(self) -> dict[str, object]:
+        """One of our builders is pickled by its name, and a user's or a matrix as its fields."""
+        source: object = self.source
+        if isinstance(self.source, Builder):
+            source = self.source.name if self.source.draw else vars(self.source)
+        elif isinstance(self.source, LowRank):
+            source = tuple(vars(self.source).values())
+        return vars(self) | {"source": source}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        source = state["source"]
+        if isinstance(source, str):
+            source = (RECURRENT if isinstance(self, RecurrentInitializer) else FEEDBACK).find(
+                source
+            )
+        elif type(source) is dict:
+            source = Builder(**source)
+        elif isinstance(source, tuple):
+            source = LowRank(*source)
+        vars(self).update(state, source=source)
 
     def __repr__(self) -> str:
         return repr((self.name, self.options) if self.options else self.name)

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, SupportsIndex, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -29,9 +29,6 @@ class Builder:
     radius: Callable[..., float | None] | None = None
     # For our own builders: `function` before its result is cast, or expanded from its factors.
     draw: Draw | None = None
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
-        return (_built_in_of, (self.function,)) if self.draw else super().__reduce_ex__(protocol)
 
 
 @dataclass(frozen=True)
@@ -152,10 +149,6 @@ def checked_parameters(
     if not isinstance(values.get("seed"), np.random.Generator):
         values["seed"] = rules.seed("seed", values.get("seed"))
     return rules.checked(function, values)
-
-
-def _built_in_of(function: Callable[..., object]) -> Builder:
-    return (FEEDBACK if function.__name__.endswith("_feedback") else RECURRENT).builder_of(function)
 
 
 def _public_signature(recipe: Draw) -> inspect.Signature:

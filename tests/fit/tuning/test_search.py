@@ -7,8 +7,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 import pytest
 from echocast import EchoStateNetwork, load
+from echocast._esn.datasets import read_dataset
 from echocast._esn.settings import Settings
-from echocast._fit.dataset import read_dataset
 from echocast._fit.tuning import workers
 from echocast._fit.tuning.gaussian_process import propose
 from echocast._fit.tuning.splits import make_splits
@@ -253,12 +253,12 @@ def test_a_users_own_metric():
 
 def test_long_runs_expose_blow_up_and_collapse():
     esn = network().train(waves())
-    validation = Validation(Settings(), read_dataset(Settings(), waves(), None), "recycle", 63)
+    validation = Validation(Settings(), read_dataset(Settings(), waves(), None), "recycle")
 
     def verdict(Wout):
         esn.Wout = Wout
         model = esn._model
-        return validation.after_long_runs(-3, model.kernel, model.weights, validation.long_runs, 1)
+        return validation.after_long_runs(-3, model.readout, validation.long_runs, 1)
 
     sound, still = esn.Wout, np.zeros_like(esn.Wout)
     still[-1] = 10

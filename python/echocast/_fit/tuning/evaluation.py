@@ -4,14 +4,14 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from echocast._base.checks import Array
-from echocast._engine.model import Hyperparameters, Weights
-from echocast._fit.features import Features
-from echocast._fit.ridge import Ridge, solver_for
+from echocast._engine.network import Readout
+from echocast._engine.parts import Hyperparameters, Reservoir
+from echocast._fit.pipeline import Training
+from echocast._fit.ridge import Ridge, Solution, solver_for
 from echocast._fit.tuning.validation import Validation
 
 # Every tikh is first scored on this many folds, and on all only if it then stands a chance.
@@ -32,7 +32,7 @@ class Outcome:
 
 def evaluate(
     validation: Validation,
-    weights: Weights,
+    reservoir: Reservoir,
     hyper: Hyperparameters,
     tikhs: tuple[float, ...],
     seed: int,
@@ -47,17 +47,15 @@ def evaluate(
             raise CancelledError
 
     judge, tests = validation.judge, validation.tests
-    drive = hyper.sigma_in * weights.inputs**0.5
-    features = Features(weights, hyper, validation.data, validation.calibration, seed)
-    ridges = _fit(validation, weights, features, min(tikhs), threads, check_cancelled)
-    states = [test.folds.wash(features.kernel, weights, threads) for test in tests]
+    drive = hyper.sigma_in * validation.data.input_map.inputs**0.5
+    training = Training(validation.options, reservoir, hyper, validation.data, seed)
+    ridges = _factor(validation, training, min(tikhs), threads, check_cancelled)
+    states = [test.folds.wash(training.network, threads) for test in tests]
 
-    def forecast(kernels: list[Any], folds: slice) -> list[Array]:
+    def forecast(readouts: list[Readout], folds: slice) -> list[Array]:
         return [
-            test.folds.part(folds).forecast(kernel, weights, start[folds], threads)[
-                :, validation.scored
-            ]
-            for test, kernel, start in zip(tests, kernels, states, strict=True)
+            test.folds.part(folds).forecast(readout, start[folds], threads)[:, validation.scored]
+            for test, readout, start in zip(tests, readouts, states, strict=True)
         ]
 
     def score(forecasts: list[Array], *folds: slice) -> float:
@@ -73,10 +71,10 @@ def evaluate(
     few = -(-_FIRST_FOLDS // len(tests))
     first, rest = slice(few), slice(few, None)
     solved = {
-        tikh: [weights.add_readout(features.kernel, weights.in_data_units(w)) for w in readouts]
-        for tikh, readouts in _plausible_fits(ridges, tikhs, validation, check_cancelled)
+        tikh: [training.readout(solution) for solution in solutions]
+        for tikh, solutions in _plausible_fits(ridges, tikhs, validation, check_cancelled)
     }
-    begun = {tikh: forecast(kernels, first) for tikh, kernels in solved.items()}
+    begun = {tikh: forecast(readouts, first) for tikh, readouts in solved.items()}
     roughs = {tikh: score(forecasts, first) for tikh, forecasts in begun.items()}
     outcomes = []
     for tikh, rough in sorted(roughs.items(), key=lambda item: item[1]):
@@ -91,8 +89,8 @@ def evaluate(
         if share := strays(forecasts):
             value, flaw = validation.rejected(share), "blows up"
         elif leader is None or value < leader.score:
-            kernel, runs = solved[tikh][-1], validation.long_runs
-            value, flaw = validation.after_long_runs(value, kernel, weights, runs, threads)
+            readout, runs = solved[tikh][-1], validation.long_runs
+            value, flaw = validation.after_long_runs(value, readout, runs, threads)
         outcomes.append(
             Outcome(value, tikh, rough, validation.halved(accuracy) if flaw else value, flaw)
         )
@@ -104,20 +102,20 @@ def evaluate(
     return replace(min(outcomes, key=lambda outcome: outcome.score), strained=strained)
 
 
-def _fit(
+def _factor(
     validation: Validation,
-    weights: Weights,
-    features: Features,
+    training: Training,
     smallest_tikh: float,
     threads: int,
     check_cancelled: Callable[[], None],
 ) -> list[Ridge]:
     """A factored ridge problem for each test, from one pass over the data."""
     sizes = np.bincount(validation.group_of + 1)[1:].tolist()
-    solver = solver_for(sum(sizes), weights.features, smallest_tikh * validation.share)
-    groups = [solver(size, weights.features, weights.columns, threads) for size in sizes]
+    features, columns = training.network.features, validation.data.series.columns
+    solver = solver_for(sum(sizes), features, smallest_tikh * validation.share)
+    groups = [solver(size, features, columns, threads) for size in sizes]
     done = 0
-    for block in features.blocks(groups[0].block_limit, threads):
+    for block in training.blocks(groups[0].block_limit, threads):
         check_cancelled()
         labels = validation.group_of[done : (done := done + len(block))]
         for label in np.unique(labels[labels >= 0]):
@@ -130,8 +128,8 @@ def _plausible_fits(
     tikhs: tuple[float, ...],
     validation: Validation,
     check_cancelled: Callable[[], None],
-) -> Iterator[tuple[float, list[Array]]]:
-    """Each penalty and its readouts, from the largest to the last that does not just fit noise.
+) -> Iterator[tuple[float, list[Solution]]]:
+    """Each penalty and its solutions, from the largest to the last that does not just fit noise.
 
     Below that, scores in closed loop differ mostly by chance, and luck would pick an overfit.
     """
@@ -143,4 +141,4 @@ def _plausible_fits(
         if misfit > least_misfit and validation.may_skip_tikhs:
             return
         least_misfit = np.fmin(least_misfit, misfit)
-        yield tikh, [solution.weights for solution in solutions]
+        yield tikh, solutions

@@ -1,16 +1,14 @@
 """Stretches of the training data to forecast, side by side."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from echocast._base.checks import Array
-from echocast._engine.loops import run_closed
-from echocast._engine.model import Weights
+from echocast._engine.network import Network, Readout
 from echocast._engine.series import Series
-from echocast._esn.settings import Settings
 from echocast._fit.dataset import Dataset
+from echocast._fit.options import TrainingOptions
 
 _FEWEST_ROWS = 8
 
@@ -31,19 +29,19 @@ class Folds:
         before, ahead = (None if x is None else x[folds] for x in (self.history_exog, self.exog))
         return Folds(self.history[folds], before, ahead, self.steps)
 
-    def wash(self, kernel: Any, weights: Weights, threads: int) -> Array:
-        states, lag = np.zeros((len(self), weights.units), weights.dtype), max(weights.lags)
-        washout = self.history.shape[1] - lag
-        kernel.run(states, washout, self.history, lag, self.history_exog, threads=threads)
+    def wash(self, network: Network, threads: int) -> Array:
+        states, lag = network.at_rest(len(self)), max(network.input_map.lags)
+        network.drive(states, self.history, lag, self.history.shape[1], self.history_exog, threads)
         return states
 
-    def forecast(self, kernel: Any, weights: Weights, states: Array, threads: int) -> Array:
+    def forecast(self, readout: Readout, states: Array, threads: int) -> Array:
         """Float64 forecasts from the washed states, NaN from where one diverged."""
-        window = weights.standardised(self.history[:, -max(weights.lags) :])
-        forecasts, _ = run_closed(
-            kernel, states.copy(), window, self.steps, exog=self.exog, threads=threads
+        network = readout.network
+        window = network.window(self.history[:, -max(network.input_map.lags) :])
+        rows, _ = network.closed_loop(
+            readout, states.copy(), window, self.steps, self.exog, threads
         )
-        return forecasts.astype(float, copy=False)
+        return rows.astype(float, copy=False)
 
 
 class Rows:
@@ -84,25 +82,26 @@ class Rows:
         return np.array(windows)
 
 
-def fold_steps(settings: Settings, data: Dataset, rows: Rows) -> int:
+def fold_steps(options: TrainingOptions, data: Dataset, rows: Rows) -> int:
     longest, total = int(rows.lengths.max()), data.fitted_rows
-    given = settings.steps_in(settings.t_val or 0)
+    given = options.steps_in(options.t_val or 0)
     if given > min(longest, total - _FEWEST_ROWS) or total < _FEWEST_ROWS:
         raise ValueError(
             f"data is too short for one validation fold of {given or 1} steps (t_val="
-            f"{settings.t_val}): it has {longest} rows after the washout. Give more rows, lower "
+            f"{options.t_val}): it has {longest} rows after the washout. Give more rows, lower "
             "t_val or N_wash, or turn the search off with hyperparameters_to_optimize=[]."
         )
-    return given or usual_steps(settings, data, rows)
+    return given or usual_steps(options, data, rows)
 
 
-def usual_steps(settings: Settings, data: Dataset, rows: Rows) -> int:
+def usual_steps(options: TrainingOptions, data: Dataset, rows: Rows) -> int:
     """Long enough for a good forecast of this series to lose its way, if the data allow."""
     longest, total = int(rows.lengths.max()), data.fitted_rows
     segment = int(rows.lengths.argmax())
     sample = data.series.segments[segment][: min(data.fit_ends[segment], 20_000)]
     wanted = max(
-        np.clip(30 * _memory(sample[:, data.varying][:, :8]), 100, 2000), max(settings.lags)
+        np.clip(30 * _memory(sample[:, data.input_map.varying][:, :8]), 100, 2000),
+        max(data.input_map.lags),
     )
     return int(max(min(wanted, longest // 2, total // 8), 1))
 

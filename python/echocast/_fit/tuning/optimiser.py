@@ -8,8 +8,9 @@ import numpy as np
 from echocast._base import checks
 from echocast._base.checks import Array
 from echocast._base.seeds import Purpose
-from echocast._engine.model import Evaluation, Weights
-from echocast._esn.settings import MAX_EVALUATIONS, Settings
+from echocast._engine.model import Evaluation
+from echocast._engine.parts import Reservoir
+from echocast._fit.options import MAX_EVALUATIONS, TrainingOptions
 from echocast._fit.tuning.evaluation import Outcome
 from echocast._fit.tuning.gaussian_process import propose
 from echocast._fit.tuning.space import Space
@@ -33,14 +34,14 @@ class Plan:
         return min(max(2, self.evaluations // 16), self.evaluations)
 
 
-def plan_search(settings: Settings, axes: int) -> Plan:
-    asked, usual, may_grow = settings.N_grid, 8 + 8 * axes, settings.N_func_evals is None
+def plan_search(options: TrainingOptions, axes: int) -> Plan:
+    asked, usual, may_grow = options.N_grid, 8 + 8 * axes, options.N_func_evals is None
     if not axes:
         return Plan(1, 1, None, may_grow=False)
     if asked is None:
-        evaluations = settings.N_func_evals or usual
+        evaluations = options.N_func_evals or usual
         return Plan(evaluations, min(evaluations, max(4 * axes, evaluations // 3)), None, may_grow)
-    evaluations, grid = settings.N_func_evals or max(usual, asked**axes + 8), asked
+    evaluations, grid = options.N_func_evals or max(usual, asked**axes + 8), asked
     checks.integer(
         f"With N_grid={asked}, the number of evaluations", evaluations, 1, MAX_EVALUATIONS
     )
@@ -63,8 +64,13 @@ class Trial:
 class Optimiser:
     """A starting design, then the points that a Gaussian process proposes."""
 
-    def __init__(self, weights: Weights, space: Space, plan: Plan, seed: int) -> None:
-        self.weights, self.space, self.seed, self.budget = weights, space, seed, plan.evaluations
+    def __init__(self, reservoir: Reservoir, space: Space, plan: Plan, seed: int) -> None:
+        self.reservoir, self.space, self.seed, self.budget = (
+            reservoir,
+            space,
+            seed,
+            plan.evaluations,
+        )
         self.trials: list[Trial] = []
         self._plan, self._asked_axes, self._rng = (
             plan,
@@ -98,7 +104,7 @@ class Optimiser:
             tikhs = tikhs[max(at - _TIKH_REACH, 0) : at + _TIKH_REACH + 1]
         leader = self.best.outcome if self.trials else None
         return [
-            (point, (self.weights, space.at(point, self.weights), tikhs, self.seed, leader))
+            (point, (self.reservoir, space.at(point, self.reservoir), tikhs, self.seed, leader))
             for point in points
         ]
 
@@ -118,7 +124,7 @@ class Optimiser:
             Evaluation(
                 self.space.values(trial.point)[: self._asked_axes],
                 trial.outcome.tikh,
-                self.space.at(trial.point, self.weights).noise,
+                self.space.at(trial.point, self.reservoir).noise,
                 trial.outcome.score,
                 trial.outcome.flaw,
             )

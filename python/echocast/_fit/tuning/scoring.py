@@ -8,6 +8,7 @@ import numpy as np
 
 from echocast._base import checks
 from echocast._base.checks import Array
+from echocast._engine.divergence import Bounds
 from echocast._fit.dataset import Dataset
 
 Metric = Callable[[Array, Array], float]
@@ -23,8 +24,7 @@ class Judge:
 
     metric: Metric | None
     scaling: Array
-    low: Array
-    high: Array
+    extent: Array
     drift: Array  # how far each column's mean moves in one step
 
     @classmethod
@@ -36,13 +36,8 @@ class Judge:
             for part in columns
             if (half := part.shape[1] // 2)
         ]
-        return cls(
-            metric,
-            data.scaling[:, : data.series.columns],
-            data.extent[0],
-            data.extent[1],
-            np.mean(drifts, axis=0),
-        )
+        input_map = data.input_map
+        return cls(metric, input_map.output_scaling, input_map.extent, np.mean(drifts, axis=0))
 
     def scored_steps(self, steps: int) -> Array:
         """The default score needs only a sample of a long fold's steps."""
@@ -69,11 +64,12 @@ class Judge:
 
     def strays(self, runs: Array, steps: Array) -> float:
         """The share of runs that go well beyond both the data's range and its trend."""
-        low, high, scale = self.low[:, None], self.high[:, None], self.scaling[1][:, None]
-        margin = 0.5 * (high - low) + 3 * self.drift[:, None] * steps + 1e-6 * scale
+        more = 3 * self.drift[:, None] * steps + 1e-6 * self.scaling[1][:, None]
         columns = np.ascontiguousarray(runs.transpose(0, 2, 1))
-        inside = np.abs(columns - (low + high) / 2) <= (high - low) / 2 + margin
-        return 1 - inside.all(axis=(1, 2)).mean()
+        return (
+            1
+            - Bounds.around(self.extent[..., None], 0.5, more).hold(columns).all(axis=(1, 2)).mean()
+        )
 
     def liveliness(self, runs: Array) -> Array:
         """How much each run moves, in standard deviations."""

@@ -10,10 +10,9 @@ from echocast._base.progress import progress_bar
 from echocast._base.seeds import Purpose
 from echocast._base.waiting import result_of
 from echocast._engine.model import Model, SearchRecord
-from echocast._esn.settings import Settings
-from echocast._fit import training
+from echocast._fit import pipeline
 from echocast._fit.dataset import Dataset
-from echocast._fit.tuning.ignored import warn_of_ignored
+from echocast._fit.options import TrainingOptions
 from echocast._fit.tuning.optimiser import Optimiser, Trial, plan_search
 from echocast._fit.tuning.space import search_space
 from echocast._fit.tuning.splits import Strategy
@@ -24,24 +23,23 @@ _MOST_FINAL_FITS = 8
 
 
 def train(
-    settings: Settings, data: Dataset, strategy: Strategy, n_seeds: int, executor: Any
+    options: TrainingOptions, data: Dataset, strategy: Strategy, n_seeds: int, executor: Any
 ) -> Model:
     """The model with the settings' hyperparameters, or the best that a search finds."""
-    space = search_space(settings, data.inputs)
-    warn_of_ignored(settings, strategy, n_seeds, executor)
-    first_seed = Purpose.SEARCH.seed(None) if settings.seed is None else settings.seed
+    space = search_space(options, data.input_map.inputs)
+    first_seed = Purpose.SEARCH.seed(None) if options.seed is None else options.seed
     if not space.is_searched and n_seeds == 1:
-        weights = training.draw_weights(settings, data, first_seed)
-        return training.fit(settings, weights, space.at(np.empty(0), weights), data, first_seed)
+        reservoir = pipeline.draw_reservoir(options, data.input_map.inputs, first_seed)
+        return pipeline.fit(options, reservoir, space.at(np.empty(0), reservoir), data, first_seed)
 
-    plan = plan_search(settings, len(space.axes))
+    plan = plan_search(options, len(space.axes))
     optimisers = [
-        Optimiser(training.draw_weights(settings, data, seed), space, plan, seed)
+        Optimiser(pipeline.draw_reservoir(options, data.input_map.inputs, seed), space, plan, seed)
         for seed in range(first_seed, first_seed + n_seeds)
     ]
-    validation = Validation(settings, data, strategy, optimisers[0].weights.features)
+    validation = Validation(options, data, strategy)
     with (
-        submitter(executor, settings.threads, plan.batch * n_seeds) as submit,
+        submitter(executor, options.threads, plan.batch * n_seeds) as submit,
         progress_bar("Searching", "evaluations") as show,
     ):
         while jobs := [
@@ -56,7 +54,7 @@ def train(
                 )
                 optimiser.trials.append(Trial(point, result_of(future)))
 
-    winner, model = _fit_best(settings, validation, optimisers)
+    winner, model = _fit_best(options, validation, optimisers)
     if winner.best.outcome.flaw == "blows up":
         checks.warn(
             "Every candidate blew up in long runs, so only short forecasts can be trusted. Give "
@@ -64,13 +62,13 @@ def train(
             RuntimeWarning,
         )
     seed_scores = {optimiser.seed: optimiser.best.outcome.score for optimiser in optimisers}
-    return model.with_notes(
-        search=SearchRecord(space.names, winner.evaluations(), winner.seed, seed_scores)
+    return replace(
+        model, search=SearchRecord(space.names, winner.evaluations(), winner.seed, seed_scores)
     )
 
 
 def _fit_best(
-    settings: Settings, validation: Validation, optimisers: list[Optimiser]
+    options: TrainingOptions, validation: Validation, optimisers: list[Optimiser]
 ) -> tuple[Optimiser, Model]:
     """Fit the leader to all the data and give it more long runs; if it fails, try the next."""
     fitted: dict[Trial, Model] = {}
@@ -79,16 +77,17 @@ def _fit_best(
         trial = optimiser.best
         if trial in fitted:
             return optimiser, fitted[trial]
-        hyper = replace(optimiser.space.at(trial.point, optimiser.weights), tikh=trial.outcome.tikh)
-        model = fitted[trial] = training.fit(
-            settings, optimiser.weights, hyper, validation.data, optimiser.seed
+        hyper = replace(
+            optimiser.space.at(trial.point, optimiser.reservoir), tikh=trial.outcome.tikh
+        )
+        model = fitted[trial] = pipeline.fit(
+            options, optimiser.reservoir, hyper, validation.data, optimiser.seed
         )
         if not trial.outcome.flaw and len(fitted) < _MOST_FINAL_FITS:
             score, flaw = validation.after_long_runs(
                 trial.outcome.score,
-                model.kernel,
-                model.weights,
+                model.readout,
                 validation.last_runs,
-                settings.threads,
+                options.threads,
             )
             trial.outcome = replace(trial.outcome, score=score, flaw=flaw)

@@ -7,8 +7,8 @@ import numpy as np
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast._engine.model import Hyperparameters, Weights
-from echocast._esn.settings import Settings
+from echocast._engine.parts import Hyperparameters, Reservoir
+from echocast._fit.options import TrainingOptions
 
 # The hyperparameters whose defaults depend on nothing.
 PLAIN_DEFAULTS = {"leak_rate": 1.0, "noise": 0.0}
@@ -49,13 +49,13 @@ class Space:
         """As the ranges are given: sigma_in in log10."""
         return [axis.value(position) for axis, position in zip(self.axes, point, strict=True)]
 
-    def at(self, point: Array, weights: Weights) -> Hyperparameters:
+    def at(self, point: Array, reservoir: Reservoir) -> Hyperparameters:
         values = dict(zip(self.names, self.values(point), strict=True))
         if "sigma_in" in values:
             values["sigma_in"] = 10 ** values["sigma_in"]
             if self.bias_follows_sigma:
                 values["bias_in"] = 1 / values["sigma_in"]
-        return replace(self.fixed, **values | ({} if weights.takes_rho else {"rho": 1.0}))
+        return replace(self.fixed, **values | ({} if reservoir.takes_rho else {"rho": 1.0}))
 
     def grid(self, per_axis: int) -> Array:
         """The middles of equal cells: the ends of a range are seldom where the best lies."""
@@ -74,50 +74,50 @@ class Space:
         return designs[gaps.min(axis=(1, 2)).argmax()]
 
 
-def search_space(settings: Settings, inputs: int) -> Space:
+def search_space(options: TrainingOptions, inputs: int) -> Space:
     # Keeps the drive of each unit the same size, however many inputs there are.
     usual_sigma = 0.5 / inputs**0.5
     values = {"rho": 0.5, "sigma_in": usual_sigma, "tikh": 1e-4, **PLAIN_DEFAULTS}
     for name in [*values, "bias_in"]:
-        if (given := getattr(settings, name)) is not None:
+        if (given := getattr(options, name)) is not None:
             values[name] = given
     values.setdefault("bias_in", 1 / values["sigma_in"])
 
-    names, centre = searched_names(settings), np.log10(usual_sigma)
+    names, centre = searched_names(options), np.log10(usual_sigma)
     axes = {
-        "rho": Axis("rho", *settings.rho_range, power=2),
-        "sigma_in": Axis("sigma_in", *settings.sigma_in_range or (centre - 1.5, centre + 0.7)),
-        "leak_rate": Axis("leak_rate", *settings.leak_rate_range, power=1.5),
-        "bias_in": Axis("bias_in", *settings.bias_in_range, power=2),
-        "noise": Axis("noise", *settings.noise_range, power=4),
+        "rho": Axis("rho", *options.rho_range, power=2),
+        "sigma_in": Axis("sigma_in", *options.sigma_in_range or (centre - 1.5, centre + 0.7)),
+        "leak_rate": Axis("leak_rate", *options.leak_rate_range, power=1.5),
+        "bias_in": Axis("bias_in", *options.bias_in_range, power=2),
+        "noise": Axis("noise", *options.noise_range, power=4),
     }
-    noise_is_open = settings.noise is None and settings.hyperparameters_to_optimize is None
+    noise_is_open = options.noise is None and options.hyperparameters_to_optimize is None
     return Space(
         tuple(axes[name] for name in names if name != "tikh"),
-        tuple(sorted(settings.tikh_range)) if "tikh" in names else (values["tikh"],),
+        tuple(sorted(options.tikh_range)) if "tikh" in names else (values["tikh"],),
         Hyperparameters(**values),
-        bias_follows_sigma=settings.bias_in is None and "bias_in" not in names,
+        bias_follows_sigma=options.bias_in is None and "bias_in" not in names,
         is_searched=bool(names),
-        spare_axis=Axis("noise", *Settings.noise_range, power=4)
+        spare_axis=Axis("noise", *TrainingOptions.noise_range, power=4)
         if noise_is_open and {"rho", "sigma_in"} & set(names)
         else None,
     )
 
 
-def searched_names(settings: Settings) -> list[str]:
-    recurrent, names = settings.recurrent_initializer, settings.hyperparameters_to_optimize
+def searched_names(options: TrainingOptions) -> list[str]:
+    recurrent, names = options.recurrent_initializer, options.hyperparameters_to_optimize
     if names is None:
         usual = ["rho"] * recurrent.rescales + ["sigma_in", "tikh"]
-        return [name for name in usual if getattr(settings, name) is None]
+        return [name for name in usual if getattr(options, name) is None]
     if "rho" in names and not recurrent.rescales:
         raise ValueError(
             f"hyperparameters_to_optimize lists 'rho', but {recurrent.name} owns its scale. Leave "
             f"rho out, or pass get_recurrent_initializer({recurrent.name!r}, rescale=True)."
         )
-    if "leak_rate" in names and settings.calibration:
+    if "leak_rate" in names and options.calibration:
         checks.choice(
             "With leak_rate searched, calibration",
-            settings.calibration.method,
+            options.calibration.method,
             ["intrinsic_plasticity"],
         )
     return list(names)

@@ -1,15 +1,15 @@
 """The tests that every candidate of one search is put to."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast._engine.model import Weights
-from echocast._esn.settings import Settings
+from echocast._engine.network import Readout
+from echocast._engine.parts import FeatureMap
 from echocast._fit.dataset import Dataset
+from echocast._fit.options import TrainingOptions
 from echocast._fit.tuning.folds import Folds, Rows, fold_steps, spread_out
 from echocast._fit.tuning.scoring import Judge
 from echocast._fit.tuning.splits import Split, Strategy, make_splits
@@ -36,17 +36,22 @@ class Test:
 class Validation:
     """It does not change once built, and can be sent to other processes."""
 
-    def __init__(
-        self, settings: Settings, data: Dataset, strategy: Strategy, features: int
-    ) -> None:
-        self.data, self.calibration = data, settings.calibration
-        self.may_skip_tikhs = settings.tikh_range == Settings.tikh_range  # never the caller's own
-        self.judge = Judge.of(data, settings.validation_metric)
-        rows, total = Rows(data, settings.N_wash), data.fitted_rows
-        steps = fold_steps(settings, data, rows)
+    def __init__(self, options: TrainingOptions, data: Dataset, strategy: Strategy) -> None:
+        self.data = data
+        # Only what a training needs, as the rest may hold code that cannot be sent.
+        self.options = TrainingOptions(
+            readout_input=options.readout_input, calibration=options.calibration
+        )
+        features = FeatureMap(options.readout_input).size(options.N_units, data.input_map.inputs)
+        self.may_skip_tikhs = (
+            options.tikh_range == TrainingOptions.tikh_range
+        )  # never the caller's own
+        self.judge = Judge.of(data, options.validation_metric)
+        rows, total = Rows(data, options.N_wash), data.fitted_rows
+        steps = fold_steps(options, data, rows)
         self.scored = self.judge.scored_steps(steps)
-        splits = make_splits(strategy, total, features, steps, settings.N_folds)
-        count = -(-max(_affordable(data, _STARTS, steps), settings.N_folds or 0) // len(splits))
+        splits = make_splits(strategy, total, features, steps, options.N_folds)
+        count = -(-max(_affordable(data, _STARTS, steps), options.N_folds or 0) // len(splits))
         starts = [spread_out(_possible_starts(held, steps, rows), count) for _, held in splits]
         usable = [at for at, each in enumerate(starts) if len(each)]
         if not usable:
@@ -55,9 +60,9 @@ class Validation:
                 "in its segment. Lower t_val, or use longer segments."
             )
         fewest = min(len(splits[at][0]) for at in usable)
-        if settings.t_val and fewest < total / 5:
+        if options.t_val and fewest < total / 5:
             checks.warn(
-                f"t_val={settings.t_val} leaves a validation split only {fewest} of {total} rows "
+                f"t_val={options.t_val} leaves a validation split only {fewest} of {total} rows "
                 "to fit, so the search may mislead. Lower t_val."
             )
         self.share = min(max(_MOST_ROWS, _ROWS_PER_FEATURE * features) / total, 1.0)
@@ -72,10 +77,10 @@ class Validation:
         self.long_runs, self.last_runs = _long_runs(data, rows, self.judge, steps)
 
     def after_long_runs(
-        self, score: float, kernel: Any, weights: Weights, runs: Folds, threads: int
+        self, score: float, readout: Readout, runs: Folds, threads: int
     ) -> tuple[float, str]:
         """The score, made worse if the model blows up or collapses, and which of these it does."""
-        forecasts = runs.forecast(kernel, weights, runs.wash(kernel, weights, threads), threads)
+        forecasts = runs.forecast(readout, runs.wash(readout.network, threads), threads)
         if share := self.judge.strays(forecasts, np.arange(runs.steps)):
             return self.rejected(share), "blows up"
         ends = forecasts[:, -runs.steps // 4 :]
@@ -102,7 +107,7 @@ class Validation:
 
 
 def _affordable(data: Dataset, runs: int, steps: int) -> int:
-    values = (steps + data.first_target) * data.scaling.shape[1]
+    values = (steps + data.first_target) * data.input_map.scaling.shape[1]
     return max(min(runs, _MOST_VALUES // values), 2)
 
 
@@ -122,7 +127,7 @@ def _score_without_skill(judge: Judge, truth: Array) -> float:
 def _long_runs(data: Dataset, rows: Rows, judge: Judge, steps: int) -> list[Folds]:
     """A few for each new leader, and more for the final model."""
     # A series with a trend has no long-run behaviour to check, far beyond its own length.
-    has_trend = (judge.drift * max(data.fit_ends) > 0.6 * (judge.high - judge.low)).any()
+    has_trend = (judge.drift * max(data.fit_ends) > 0.6 * np.ptp(judge.extent, axis=0)).any()
     reach = max(int(rows.lengths.max()) // 2, steps, 8) if has_trend else _LONGEST_RUN
     starts = np.arange(data.fitted_rows)[::-1]
     sizes = (8, min(max(2 * steps, 2000), reach)), (32, min(_LONGEST_RUN, reach))
@@ -141,11 +146,11 @@ def _with_harder_exog(runs: Folds, data: Dataset) -> Folds:
     """
     if runs.exog is None:
         return runs
-    mean, deviation = data.scaling[:, data.series.columns :]
+    mean, deviation = data.input_map.scaling[:, data.series.columns :]
     low, high = runs.exog.min(axis=(0, 1)), runs.exog.max(axis=(0, 1))
     is_flag = ((runs.exog == low) | (runs.exog == high)).all(axis=(0, 1))
     has_tails = (np.maximum(high - mean, mean - low) > 2 * deviation) & ~is_flag
-    has_tails[len(mean) - data.parameters :] = False
+    has_tails[len(mean) - data.input_map.parameters :] = False
     return replace(runs, exog=runs.exog + (runs.exog - mean) * has_tails / 3)
 
 

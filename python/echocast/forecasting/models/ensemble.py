@@ -3,35 +3,45 @@
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from echocast._base.checks import Array
 from echocast._base.rules import Count, NonNegative, Positive, Whole
 from echocast.forecasting.models import outliers
-from echocast.forecasting.models import seasons as seasonality
+from echocast.forecasting.models import seasons as season_search
 from echocast.forecasting.models.blend import Blend, combined, prior_weights
-from echocast.forecasting.models.candidates import RESERVES, Candidates
+from echocast.forecasting.models.candidates import Candidates, NetworkCandidates, SmootherCandidates
 from echocast.forecasting.models.history import History
 from echocast.forecasting.models.inputs import Encoder, Inputs, filled
 from echocast.forecasting.models.intervals import Spread
 from echocast.forecasting.models.member import Member
-from echocast.forecasting.models.recipes import recipes_for
-from echocast.forecasting.models.seasons import Season
-from echocast.forecasting.options import Options
-from echocast.forecasting.tables.times.timeline import WEEK, Timeline
+from echocast.forecasting.models.recipes import NetworkRecipe, recipes_for
+from echocast.forecasting.models.smoother import RESERVES
+from echocast.forecasting.seasonality import Calendar, Season
 
 # Only so many of the latest rows are fitted. Older ones add time, but next to no accuracy.
 MOST_ROWS = 40_000
 _LONGEST_USUAL_HORIZON = 336
 
 
+Map = Callable[..., Iterable[Any]]  # like `map`, but maybe on several threads
+
+
+class Choices(NamedTuple):
+    """The caller's. None is left to the data."""
+
+    seed: int
+    season: tuple[float, ...] | None
+    horizon: int | None
+
+
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     """It never changes; `after` gives the one that has seen more rows."""
 
-    timeline: Timeline
+    calendar: Calendar
     seasons: list[Season]
     encoder: Encoder
     members: list[Member]  # the first is a smoother, which cannot go astray
@@ -51,35 +61,35 @@ class Ensemble:
         cls,
         values: Array,
         covariates: Array,
-        timeline: Timeline,
-        options: Options,
-        spread_over: Callable[..., Iterable[Any]] = map,
+        calendar: Calendar,
+        choices: Choices,
+        spread_over: Map = map,
     ) -> Self:
-        """`values` start at position 0, and NaN is a gap. `spread_over` is a `map`."""
+        """`values` start at position 0, and NaN is a gap."""
         known = np.flatnonzero(~np.isnan(values))
         stop = int(known[-1]) + 1
         start = _first_fitted(known, covariates[:stop])
-        seasons = seasons_of(values[start:stop], timeline, options.season)
+        seasons = _seasons_of(values[start:stop], calendar, choices.season)
         wild = outliers.find(values[start:stop], covariates[start:stop], seasons)
         scaled, rows = values[start:stop].copy(), stop - start
         scaled[wild] = np.nan
         scaled /= (unit := float(np.nanmax(np.abs(scaled))) or 1.0)
-        horizon = _tested_horizon(rows, seasons, options.horizon)
+        horizon = _tested_horizon(rows, seasons, choices.horizon)
 
         fresh = Encoder.fitted(covariates[start:stop], seasons)
         # The tests run past the last row, on covariates that no error is ever counted for.
         padded = np.pad(covariates[start:stop], [(0, horizon), (0, 0)], "edge")
-        clocks = timeline.clocks(seasons, start, stop + horizon)
+        clocks = calendar.clocks(seasons, start, stop + horizon)
         history = History(scaled, seasons, fresh.encode(padded, clocks, seasons)[0], horizon)
         usable = history.known & ~np.isnan(padded[:rows, fresh.used]).any(axis=1)
         if usable.sum() < history.known.sum() / 2:  # then bridged covariates must do
             usable = history.known
-        tried = _candidates(history, usable, options.seed)
+        tried = _candidates(history, usable, choices.seed)
         members, blend, tested, samples = _choose(history, tried, spread_over)
 
         errors = np.abs(tested - history.truth)[~np.isnan(history.truth)]
         ensemble = cls(
-            timeline,
+            calendar,
             seasons,
             fresh.encode(padded[:rows], clocks[:, :rows], seasons)[1],
             members,
@@ -92,7 +102,7 @@ class Ensemble:
             gaps=stop - int(known[0]) - len(known),
             outliers=len(wild),
             error=float(errors.mean() * unit) if errors.size else None,
-            is_simple=not any(each.recipe.units for each in tried),
+            is_simple=all(isinstance(each, SmootherCandidates) for each in tried),
         )
         return ensemble.after(values[stop:], covariates[stop:], np.zeros(len(values) - stop, bool))
 
@@ -135,7 +145,7 @@ class Ensemble:
 
     def summary(self) -> dict[str, object]:
         return {
-            "frequency": str(self.timeline),
+            "frequency": str(self.calendar),
             "seasons": [season.lag for season in self.seasons],
             "rows": self.rows - self.gaps,
             "gaps": self.gaps,
@@ -146,7 +156,7 @@ class Ensemble:
         }
 
     def inputs(self, covariates: Array, is_final: bool) -> tuple[Inputs, Encoder]:
-        clocks = self.timeline.clocks(self.seasons, self.end, self.end + len(covariates))
+        clocks = self.calendar.clocks(self.seasons, self.end, self.end + len(covariates))
         return self.encoder.encode(covariates, clocks, self.seasons, is_final)
 
 
@@ -158,16 +168,14 @@ def _first_fitted(known: Array, covariates: Array) -> int:
     return int(known[known >= begun][0] if is_late else start)
 
 
-def seasons_of(values: Array, timeline: Timeline, asked: tuple[float, ...] | None) -> list[Season]:
-    calendar, rows = timeline.calendar_seasons(), len(values)
-    if timeline.step == WEEK and rows < 7 * 52:
-        calendar = [Season(52)]  # its drift is under a week yet, and whole weeks keep peaks sharp
+def _seasons_of(values: Array, calendar: Calendar, asked: tuple[float, ...] | None) -> list[Season]:
+    usual, rows = calendar.seasons(len(values)), len(values)
     if asked is not None:
-        named = {season.lag: season for season in calendar}
+        named = {season.lag: season for season in usual}
         return [named.get(round(n), Season(n)) for n in sorted(asked) if n >= 2 and n + 1 < rows]
     # The shortest season is of use after one cycle, as the seasonal naive forecast.
-    seen = [s for at, s in enumerate(calendar) if (1.5 if at else 1) * s.period + 1 < rows]
-    return seasonality.detect(
+    seen = [s for at, s in enumerate(usual) if (1.5 if at else 1) * s.period + 1 < rows]
+    return season_search.detect(
         filled(values[:, None])[:, 0] / (np.nanmax(np.abs(values)) or 1), seen
     )
 
@@ -180,33 +188,34 @@ def _tested_horizon(rows: int, seasons: list[Season], asked: int | None) -> int:
 def _candidates(history: History, usable: Array, seed: int) -> list[Candidates]:
     covariates = history.inputs.covariates.shape[1]
     recipes = recipes_for(history.rows, history.seasons, history.can_log, covariates)
-    tried = [Candidates(history, recipe, usable, seed + at) for at, recipe in enumerate(recipes)]
+    tried = [
+        NetworkCandidates(history, recipe, usable, seed + at)
+        if isinstance(recipe, NetworkRecipe)
+        else SmootherCandidates(history, recipe)
+        for at, recipe in enumerate(recipes)
+    ]
     return [candidates for candidates in tried if candidates.is_possible]
 
 
 def _choose(
-    history: History, tried: list[Candidates], spread_over: Callable[..., Iterable[Any]]
+    history: History, tried: list[Candidates], spread_over: Map
 ) -> tuple[list[Member], Blend, Array, float]:
     """The members, their weights, the forecasts that they gave together, and the tests' worth."""
     counted, memory = ~np.isnan(history.truth), max(history.horizon / 2, 14)
     if not counted[:, 0].any():
-        return (
-            tried[0].members([0]),
-            Blend(np.ones(1), np.ones(1), np.ones(1), memory),
-            history.truth,
-            0.0,
-        )
-    tests = list(spread_over(Candidates.test, tried))
+        blend = Blend(np.ones(1), np.ones(1), np.ones(1), memory)
+        return tried[0].members(np.zeros(1, int)), blend, history.truth, 0.0
+    tests = list(spread_over(lambda candidates: candidates.test(), tried))
     forecasts = np.concatenate(tests)
     errors = np.minimum(np.abs(forecasts - history.truth), 1e100)
     samples = float(history.rows - history.origins[0]) / history.horizon
     smoothers = [
         at
         for at, each in enumerate(tried[:2])
-        if each.recipe.differences == (1,) and not each.recipe.units
+        if each.recipe.differences == (1,) and isinstance(each, SmootherCandidates)
     ]
     reserves = [at * len(tests[0]) + readout for at in smoothers for readout in RESERVES]
-    scores = (errors[:, counted] ** (1 + history.is_intermittent)).mean(axis=1)
+    scores = (errors[:, counted] ** (2 if history.is_intermittent else 1)).mean(axis=1)
     weights = prior_weights(scores, samples, reserves)
 
     shares = np.split(weights, np.cumsum([len(test) for test in tests])[:-1])

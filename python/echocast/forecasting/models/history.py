@@ -5,8 +5,9 @@ import numpy as np
 from echocast._base.checks import Array
 from echocast.forecasting.models.inputs import Inputs, filled
 from echocast.forecasting.models.recipes import Recipe
-from echocast.forecasting.models.seasons import Season, fit_profile, profile_at
+from echocast.forecasting.models.seasons import fit_profile, profile_at
 from echocast.forecasting.models.transform import Transform
+from echocast.forecasting.seasonality import Season
 
 _TESTED_SHARE, _FOLDS, _ORIGINS, _MOST_ORIGINS = 0.35, 3, 48, 400
 
@@ -39,7 +40,7 @@ class History:
 
     def transform(self, recipe: Recipe, rows: int) -> tuple[Transform, Array]:
         """The transform fitted to the first rows, and its seasonal part at every position."""
-        key = recipe.log, recipe.profiles, recipe.decay, rows * bool(recipe.profiles)
+        key = recipe.log, recipe.profiles, recipe.decay, rows if recipe.profiles else 0
         if key not in self._transforms:
             self._transforms[key] = self._fit_transform(recipe, rows)
         plain, seasonal = self._transforms[key]
@@ -50,7 +51,7 @@ class History:
         if recipe.log:
             shift = 0.0 if lowest > 0 else float(np.quantile(self.values[self.values > 0], 0.25))
         transform = Transform(shift, max(lowest, 0) / 2, {}, ())
-        rest, seasonal = transform.unbent(self.values[:rows]), np.zeros(self.rows + self.horizon)
+        rest, seasonal = transform.log_scale(self.values[:rows]), np.zeros(self.rows + self.horizon)
         for at in recipe.profiles:
             clock, size = self.inputs.clocks[at], self.seasons[at].lag
             shape = fit_profile(

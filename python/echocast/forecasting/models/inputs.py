@@ -7,7 +7,7 @@ import numpy as np
 
 from echocast._base.checks import Array
 from echocast._base.rules import Count
-from echocast.forecasting.models.seasons import Season
+from echocast.forecasting.seasonality import Season
 
 # Beyond this many, covariates are not repeated at the lags.
 _MOST_LAGGED = 24
@@ -22,10 +22,6 @@ class Inputs:
     clocks: Array  # (seasons, positions)
     covariates: Array  # (positions, columns): standardised, now and at the seasonal lags
     calendar: Array  # (positions, columns)
-
-    def exog(self, with_calendar: bool) -> Array | None:
-        table = np.hstack([self.covariates, self.calendar]) if with_calendar else self.covariates
-        return table if table.shape[1] else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,5 +88,7 @@ def _calendar(clocks: Array, seasons: list[Season]) -> Array:
         harmonics = season.lag // 2 if season.lag <= 12 else 3
         for harmonic in range(1, harmonics + 1):
             angle = 2 * np.pi * harmonic * (clock % 1)
-            waves += [np.cos(angle)] + [np.sin(angle)] * (2 * harmonic < season.lag)
+            waves.append(np.cos(angle))
+            if 2 * harmonic < season.lag:  # at half the lag the sine is always 0
+                waves.append(np.sin(angle))
     return np.reshape(waves, (len(waves), clocks.shape[1])).T * 2**0.5

@@ -3,7 +3,7 @@
 import numpy as np
 
 from echocast._base.checks import Array
-from echocast.forecasting.models.seasons import Season
+from echocast.forecasting.seasonality import Season
 
 # So many far values in a row are a new level.
 _RUN = 3

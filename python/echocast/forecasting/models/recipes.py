@@ -1,9 +1,13 @@
-"""The networks that are tried on a series. They differ so that their errors do too."""
+"""The smoothers and networks to try on a series. They differ so that their errors do too."""
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from echocast._base.checks import Array
 from echocast._base.rules import Count, Whole
-from echocast.forecasting.models.seasons import Season
+from echocast.forecasting.models.inputs import Inputs
+from echocast.forecasting.seasonality import Season
 
 # Past this many steps a season is too long to be a lag, and enters by the calendar alone.
 _LONGEST_LAG = 12_000
@@ -13,30 +17,50 @@ _MANY_ROWS = 400
 
 @dataclass(frozen=True)
 class Recipe:
-    """How the series is prepared, what the network reads, and its size."""
+    """How the series is prepared. On its own it is for exponential smoothers."""
 
     log: bool = False
     profiles: tuple[Whole, ...] = ()  # the seasons whose mean shape is taken out, by their index
     decay: float = 1.0
     differences: tuple[Count, ...] = ()
+
+    def exog(self, inputs: Inputs) -> Array | None:
+        """What it reads of the inputs that are known ahead."""
+        return None
+
+    def __str__(self) -> str:
+        return ", ".join(["smoother", *self._preparation])
+
+    @property
+    def _preparation(self) -> list[str]:
+        steps = {"log": self.log, "seasonal profile": self.profiles}
+        return [name for name, is_used in steps.items() if is_used]
+
+
+@dataclass(frozen=True)
+class NetworkRecipe(Recipe):
+    """Also what the network reads, and its size."""
+
     lags: tuple[Count, ...] = (1,)
     calendar: bool = False
-    units: Whole = 0  # 0 stands for exponential smoothers, whose readouts are set and not fitted
+    units: Count = 20
     drive: float = 0.5
     # Most units read only a few inputs, and so can pick out how a covariate meets the calendar.
     focused: bool = False
     tikhs: tuple[float, ...] = ()
 
+    def exog(self, inputs: Inputs) -> Array | None:
+        table = inputs.covariates
+        if self.calendar:
+            table = np.hstack([table, inputs.calendar])
+        return table if table.shape[1] else None
+
     def __str__(self) -> str:
-        parts = [
-            f"{self.units} units" if self.units else "smoother",
-            "log" * self.log,
-            "seasonal profile" * bool(self.profiles),
-            f"differences {list(self.differences)}" * bool(self.differences and self.units),
-            f"lags {list(self.lags)}" * bool(self.units),
-            "calendar" * self.calendar,
-        ]
-        return ", ".join(filter(None, parts))
+        parts = [f"{self.units} units", *self._preparation]
+        if self.differences:
+            parts.append(f"differences {list(self.differences)}")
+        parts.append(f"lags {list(self.lags)}")
+        return ", ".join([*parts, "calendar"] if self.calendar else parts)
 
 
 def recipes_for(rows: int, seasons: list[Season], can_log: bool, covariates: int) -> list[Recipe]:
@@ -67,7 +91,7 @@ def recipes_for(rows: int, seasons: list[Season], can_log: bool, covariates: int
     smoothers = [smoother, replace(smoother, log=True)]
     if short and rows < 3 * short:
         smoothers.append(Recipe(differences=(short,)))
-    network = Recipe(
+    network = NetworkRecipe(
         units=min(max(rows // 25, 20), 200 if covariates else 100),
         focused=covariates > 0,
         tikhs=(0.5, 15) if rows > _MANY_ROWS else (2, 50),
@@ -97,5 +121,5 @@ def recipes_for(rows: int, seasons: list[Season], can_log: bool, covariates: int
         distant = lags(short or 1, optional=(2 * short, long))
         direct = replace(network, lags=distant, calendar=True, drive=1.5, units=2 * network.units)
         networks += [direct, replace(direct, log=True, drive=1.0)]
-    allowed = [replace(each, log=each.log and can_log) for each in smoothers + networks]
+    allowed = [replace(each, log=each.log and can_log) for each in [*smoothers, *networks]]
     return list(dict.fromkeys(allowed))

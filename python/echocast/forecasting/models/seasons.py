@@ -1,28 +1,15 @@
 """Which seasons a series has, and the shape of each."""
 
-from functools import partial
-from typing import Annotated, NamedTuple
-
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from echocast._base import checks
 from echocast._base.checks import Array
-from echocast._base.rules import Whole
+from echocast.forecasting.seasonality import Season
 
 # Periods so common that less evidence will do.
 _USUAL = (4, 7, 12, 24, 48, 52, 96, 144, 168, 288)
 _STEPS_A_DAY = (24, 48, 96, 144, 288)
 _LONGEST_DETECTED, _ROWS_TO_DETECT = 1500, 6000
-
-
-class Season(NamedTuple):
-    period: Annotated[float, partial(checks.number, low=1, high=1e15)]  # in steps
-    microseconds: Whole = 0  # its length on the local clock, or 0 if it just counts steps
-
-    @property
-    def lag(self) -> int:
-        return round(self.period)
 
 
 def detect(values: Array, known: list[Season]) -> list[Season]:
@@ -47,7 +34,7 @@ def detect(values: Array, known: list[Season]) -> list[Season]:
         whitened = _without_period(whitened, best)
         if not known and found[0] in _STEPS_A_DAY:
             # Whatever else shows in such data, it is the week that comes back.
-            found = [found[0]] + [7 * found[0]] * (14 * found[0] < len(values))
+            found = [found[0], 7 * found[0]] if 14 * found[0] < len(values) else found[:1]
             break
     new = set(found) - {season.lag for season in known}
     return sorted(known + [Season(lag) for lag in new])
@@ -98,10 +85,8 @@ def fit_profile(values: Array, known: Array, clock: Array, size: int, decay: flo
     if len(values) < size + 3:
         return np.zeros(size)
     if len(values) < 3 * size:  # a moving average would use up one of the few cycles
-        inner, trend = (
-            slice(None),
-            np.arange(len(values)) * (values[size:] - values[:-size]).mean() / size,
-        )
+        inner = slice(None)
+        trend = np.arange(len(values)) * (values[size:] - values[:-size]).mean() / size
     else:
         inner, trend = slice(size // 2, len(values) - size // 2), uniform_filter1d(values, size)
         trend = trend if size % 2 else (trend + np.roll(trend, -1)) / 2

@@ -37,12 +37,12 @@ class Transform:
             (profile_at(shape, clocks[at]) for at, shape in shapes), np.zeros(clocks.shape[1])
         )
 
-    def unbent(self, values: Array) -> Array:
+    def log_scale(self, values: Array) -> Array:
         if self.log_shift is None:
             return values
         return np.log(np.where(values == 0, self.floor, values) + self.log_shift)
 
-    def bent(self, values: Array) -> Array:
+    def from_log_scale(self, values: Array) -> Array:
         if self.log_shift is None:
             return values
         return np.exp(np.minimum(values, 700)) - self.log_shift

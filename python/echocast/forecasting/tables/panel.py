@@ -201,7 +201,9 @@ def refuse_lost_zeros(
 def _blank_by_calendar(placed: list[Placed], target: int) -> bool:
     return any(
         blanks.follow_the_calendar(
-            positions, rows.blank[:, target], [season.lag for season in line.calendar_seasons()]
+            positions,
+            rows.blank[:, target],
+            [season.lag for season in line.seasons(len(positions))],
         )
         for rows, line, positions in placed
         if rows.blank[:, target].any() and not (rows.values[:, target] < 0).any()

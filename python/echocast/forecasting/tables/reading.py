@@ -1,14 +1,13 @@
 """The one way from a table to rows of numbers, for `fit`, `update` and `future` alike."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast.forecasting.options import Options
 from echocast.forecasting.tables import blanks, cells, ids, roles, wide
 from echocast.forecasting.tables.columns import (
     Coding,
@@ -27,6 +26,14 @@ from echocast.forecasting.tables.times.timeline import Times
 LARGEST_VALUE = 1e100
 
 Absent = Literal["zero", "gap"]
+
+
+class Hints(NamedTuple):
+    """The caller's, for what a table may not show."""
+
+    timezone: str | None
+    dayfirst: bool | None
+    decimal: str | None
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,7 @@ class Rows:
 
 
 def read_first(
-    data: object, asked: Roles, absent: Absent | None, options: Options
+    data: object, asked: Roles, absent: Absent | None, hints: Hints
 ) -> tuple[list[Rows], Reading]:
     """The rows of a table that is to be fitted, and how they had to be read."""
     table = as_table("data", data)
@@ -95,14 +102,14 @@ def read_first(
     def read_times(labels: list[Label]) -> pd.Series:
         parts = tuple(labels) if len(labels) > 1 else ()
         unsettled = Reading(Columns(labels[0], (), (), (), False, parts))
-        return _times(table, unsettled, options, np.zeros(len(table), int))[0]
+        return _times(table, unsettled, hints, np.zeros(len(table), int))[0]
 
     columns = roles.find_columns(table, asked, read_times)
     constants = roles.constant_ids(table, columns)
     reading = Reading(columns, absent, is_wide, table.attrs.get("encoding"), constants=constants)
-    series, reading = _read(table, reading, options, None, is_first=True)
+    series, reading = _read(table, reading, hints, None, is_first=True)
     _refuse_misspelled_ids(series)
-    _remark_on_unused(options, reading)
+    _remark_on_unused(hints, reading)
     return series, reading
 
 
@@ -115,7 +122,7 @@ def later_table(name: str, data: object, reading: Reading) -> pd.DataFrame:
 
 
 def read_later(
-    table: pd.DataFrame, reading: Reading, options: Options, zone: str | None, has_dates: bool
+    table: pd.DataFrame, reading: Reading, hints: Hints, zone: str | None, has_dates: bool
 ) -> list[Rows]:
     """`zone` and `has_dates` describe the times of the fit."""
     for label, value in reading.constants:
@@ -127,19 +134,19 @@ def read_later(
                 "series, or drop that column if it names none."
             )
             cells.refuse(column, np.array(is_other) & column.notna().to_numpy(), problem)
-    return _read(table, reading, options, (has_dates, zone), is_first=False)[0]
+    return _read(table, reading, hints, (has_dates, zone), is_first=False)[0]
 
 
 def _read(
     table: pd.DataFrame,
     reading: Reading,
-    options: Options,
+    hints: Hints,
     clock: tuple[bool, str | None] | None,
     is_first: bool,
 ) -> tuple[list[Rows], Reading]:
     columns = reading.columns
     series, keys = ids.group(table, columns.series)
-    times, reading = _times(table, reading, options, series)
+    times, reading = _times(table, reading, hints, series)
     if clock and not columns.numbered:
         times = _as_fitted(times, *clock)
     numbered = Times.of(times)
@@ -151,7 +158,7 @@ def _read(
 
     def numbers(role: str, label: Label) -> tuple[Array, Array]:
         column, known = table[match(table, role, label)], usual.get(label, Numbers(label))
-        decimal = options.decimal or table.attrs.get("decimal")
+        decimal = hints.decimal or table.attrs.get("decimal")
         values, notation = cells.read_numbers(column, decimal, known.notation)
         problem = (
             f"which is over {LARGEST_VALUE:g}. Rescale it, or empty the cell if it is missing."
@@ -192,9 +199,9 @@ def _read(
 
 
 def _times(
-    table: pd.DataFrame, reading: Reading, options: Options, series: Array
+    table: pd.DataFrame, reading: Reading, hints: Hints, series: Array
 ) -> tuple[pd.Series, Reading]:
-    columns, zone = reading.columns, options.timezone
+    columns, zone = reading.columns, hints.timezone
     if columns.numbered:
         index = table.index
         counts = index.dtype.kind in "iu" and index.name != "line" and not columns.series
@@ -205,9 +212,9 @@ def _times(
     kinds, usual = reading.time_kinds, reading.time_format
     if columns.time_parts:
         kinds = kinds or time_parts.kinds_of(parts)
-        times, spelling = time_parts.read(parts, kinds, options.dayfirst, usual, zone)
+        times, spelling = time_parts.read(parts, kinds, hints.dayfirst, usual, zone)
     else:
-        times, spelling = dates.read(parts[0], options.dayfirst, series, usual, zone)
+        times, spelling = dates.read(parts[0], hints.dayfirst, series, usual, zone)
     if zone:
         times = zones.in_zone(times, zone, series)
     return times, replace(reading, time_format=spelling, time_kinds=kinds)
@@ -253,13 +260,13 @@ def _refuse_misspelled_ids(series: list[Rows]) -> None:
             )
 
 
-def _remark_on_unused(options: Options, reading: Reading) -> None:
-    if options.timezone and reading.columns.numbered:
+def _remark_on_unused(hints: Hints, reading: Reading) -> None:
+    if hints.timezone and reading.columns.numbered:
         checks.warn("timezone has no effect, as the table has no times.")
     order = spellings.puts_day_first(reading.time_format)
-    if options.dayfirst is not None and order not in (None, options.dayfirst):
+    if hints.dayfirst is not None and order not in (None, hints.dayfirst):
         checks.warn(
-            f"dayfirst={options.dayfirst} has no effect, as the dates allow only the other order."
+            f"dayfirst={hints.dayfirst} has no effect, as the dates allow only the other order."
         )
 
 

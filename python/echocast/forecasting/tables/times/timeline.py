@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from echocast._base.checks import Array
-from echocast.forecasting.models.seasons import Season
+from echocast.forecasting.seasonality import Season
 
 SECOND = 1_000_000  # times are kept in microseconds
 HOUR, DAY = 3600 * SECOND, 86_400 * SECOND
@@ -132,7 +132,9 @@ class Timeline:
         ]
         return np.reshape(rows, (len(seasons), len(positions)))
 
-    def calendar_seasons(self) -> list[Season]:
+    def seasons(self, rows: int) -> list[Season]:
+        if self.step == WEEK and rows < 7 * 52:
+            return [Season(52)]  # its drift is under a week yet, and whole weeks keep peaks sharp
         if self.kind == "counter":
             return []
         if self.kind == "months":

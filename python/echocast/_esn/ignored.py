@@ -3,7 +3,8 @@
 from typing import Any
 
 from echocast._base import checks
-from echocast._esn.settings import SEARCHABLE, Settings
+from echocast._esn.settings import Settings
+from echocast._fit.options import SEARCHABLE
 from echocast._fit.tuning.space import searched_names
 from echocast._fit.tuning.splits import Strategy
 
