@@ -3,8 +3,6 @@
 namespace echocast {
 namespace {
 
-using namespace py::literals;
-
 constexpr Index most_lagged_values = Index(1) << 32;
 
 // Checks its own copy, which no other thread can change afterwards.
@@ -68,64 +66,19 @@ Network<Scalar> make_network(std::shared_ptr<Recurrence<Scalar>> recurrence,
 }
 
 template <class Scalar>
-Network<Scalar> with_readout(const Network<Scalar>& network, py::handle readout, py::handle range) {
+Readout<Scalar> make_readout(const Network<Scalar>& network, py::handle weights,
+                             py::handle usual_range, double limit) {
   const Index features = network.units + network.inputs() + 1, outputs = network.outputs();
-  const auto bounds = view_of<const double, 2>(range, "usual_range", {2, outputs});
-  std::vector<Interval<Scalar>> usual(outputs);
+  const auto stack = view_of<const double, 3>(weights, "weights", {any_size, features, outputs});
+  const auto bounds = view_of<const double, 2>(usual_range, "usual_range", {2, outputs});
+  require(stack.size() > 0, "a readout needs weights");
+  Readout<Scalar> readout(network, stack);
   for (Index at = 0; at < outputs; ++at) {
-    usual[at] = {static_cast<Scalar>(bounds(0, at)), static_cast<Scalar>(bounds(1, at))};
+    readout.usual_range.push_back(
+        {static_cast<Scalar>(bounds(0, at)), static_cast<Scalar>(bounds(1, at))});
   }
-  return network.with_readout(view_of<const double, 2>(readout, "readout", {features, outputs}),
-                              std::move(usual));
-}
-
-// Moves `state` and `window` on in place, and returns the marks.
-template <class Scalar>
-py::array run_steps(const Network<Scalar>& network, py::handle state, Index steps,
-                    py::handle series, Index start, py::handle exog, py::handle predictions,
-                    py::handle states, py::handle inputs, py::handle window, py::handle noise,
-                    py::handle noise_keys, Index noise_step, bool bridges, Index every,
-                    Index since_kept, double limit, int threads) {
-  require(threads > 0, "threads must be positive");
-  require(0 <= since_kept && since_kept < every && every <= most_steps, "every is out of range");
-  require(0 <= noise_step && noise_step <= most_steps, "noise_step is out of range");
-  Run<Scalar> run = start_run(network, state, window, steps, exog, limit);
-  const Index members = run.members, outputs = network.outputs();
-  run.start = start;
-  run.bridges = bridges;
-  run.every = every;
-  run.since_kept = since_kept;
-  run.series = optional_view_of<const double, 3>(series, "series", {members, any_size, outputs});
-  run.noise = optional_view_of<const double, 1>(noise, "noise", {outputs});
-  if (run.noise)
-    run.noise_keys = view_of<const std::int64_t, 1>(noise_keys, "noise_keys", {members});
-  run.noise_step = noise_step;
-  run.last_state = view_of<Scalar, 2>(state, "state", run.first_state.shape);
-  run.last_window = optional_view_of<Scalar, 3>(window, "window", run.first_window.shape);
-  run.predictions = optional_view_of<Scalar, 3>(predictions, "predictions",
-                                                {members, run.kept_before(steps), outputs});
-  run.states = optional_view_of<Scalar, 3>(states, "states", {members, steps, network.units});
-  run.inputs = optional_view_of<Scalar, 3>(inputs, "inputs", {members, steps, network.inputs()});
-
-  const Index rows = run.series.shape[1], taps = network.inputs() - run.exog.shape[2];
-  require(0 <= start && start <= rows, "start must lie inside the series");
-  require(taps == 0 || taps == network.taps(), "taps and exog must fill the inputs");
-  require(taps == 0 || rows > 0 || run.first_window, "taps need a series or a window");
-  const bool stays_open = start + steps <= rows;
-  require(!bridges || stays_open, "only an open loop bridges");
-  require(network.has_readout() || !(run.predictions || bridges || (taps && !stays_open)),
-          "predictions need a readout");
-
-  const py::array marks = new_marks(run);
-  const auto work = [&](Interrupt& interrupt) { run_network(network, run, threads, interrupt); };
-  // For a few microseconds of work, letting go of the GIL costs more than it gives.
-  if (network.cost.unit_lanes * members * steps < 2e4) {
-    Interrupt never;
-    work(never);
-  } else {
-    without_gil(work);
-  }
-  return marks;
+  readout.limit = static_cast<Scalar>(std::min<double>(limit, std::numeric_limits<Scalar>::max()));
+  return readout;
 }
 
 template <class Scalar>
@@ -161,20 +114,27 @@ void bind_precision(py::module_ module) {
           "recurrence", [](const Network<Scalar>& network) { return network.recurrence->name(); })
       .def_property_readonly("cycles",
                              [](const Network<Scalar>& network) { return network.cost.unit_lanes; })
-      .def("with_readout", with_readout<Scalar>)
-      .def("run", run_steps<Scalar>, "state"_a, "steps"_a, "series"_a = py::none(), "start"_a = 0,
-           "exog"_a = py::none(), "predictions"_a = py::none(), "states"_a = py::none(),
-           "inputs"_a = py::none(), "window"_a = py::none(), "noise"_a = py::none(),
-           "noise_keys"_a = py::none(), "noise_step"_a = 0, "bridges"_a = false, "every"_a = 1,
-           "since_kept"_a = 0, "limit"_a = std::numeric_limits<double>::infinity(), "threads"_a = 1)
-      .def("step", step_once<Scalar>)
-      .def("run_from_rest", run_from_rest<Scalar>);
+      .def("drive", drive<Scalar>)
+      .def("open_loop", open_loop<Scalar>)
+      .def("track", track<Scalar>)
+      .def("closed_loop", closed_loop<Scalar>)
+      .def("step", step<Scalar>);
+
+  py::class_<Readout<Scalar>>(module, "Readout", py::module_local())
+      .def(py::init(&make_readout<Scalar>));
 
   using py::object;
-  py::class_<StreamShortcut<Scalar>>(module, "StreamShortcut", py::module_local())
-      .def(py::init<object, object, object, object, object, bool, bool, double, double>())
-      .def("observe", &StreamShortcut<Scalar>::observe)
-      .def("look_ahead", &StreamShortcut<Scalar>::look_ahead);
+  py::class_<Shortcuts<Scalar>>(module, "Shortcuts", py::module_local())
+      .def(py::init<object, object, double>())
+      .def("step", &Shortcuts<Scalar>::step)
+      .def("predict", &Shortcuts<Scalar>::predict)
+      .def("forecast", &Shortcuts<Scalar>::forecast);
+
+  py::class_<StreamShortcuts<Scalar>>(module, "StreamShortcuts", py::module_local())
+      .def(py::init<const Shortcuts<Scalar>&, object, object, object, object, StreamAxes>())
+      .def("observe", &StreamShortcuts<Scalar>::observe)
+      .def("forecast", &StreamShortcuts<Scalar>::forecast)
+      .def("advance", &StreamShortcuts<Scalar>::advance);
 }
 
 }  // namespace

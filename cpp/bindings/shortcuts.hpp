@@ -1,50 +1,38 @@
 // Short ways through the calls that scripts make millions of times, on a few rows each.
 //
-// They hold the GIL throughout. Each gives up, having changed nothing, on whatever needs the long
-// way: arrays to convert or refuse, a prediction to report, or enough work for threads.
+// They hold the GIL throughout, and refuse nothing. Each returns None, having changed nothing, for
+// whatever needs the long way: an argument that is not ready to use, a prediction to report, or
+// enough work for threads.
 #pragma once
 
-#include <optional>
-
 #include "bindings/runs.hpp"
-#include "kernels/schedule.hpp"
 
 namespace echocast {
 
-// Nothing unless `object` is a plain, aligned ndarray of that type.
-template <class Value>
-std::optional<py::array> plain_array(py::handle object) {
-  if (Py_TYPE(object.ptr()) != py::detail::npy_api::get().PyArray_Type_ ||
-      !py::array_t<Value, 0>::check_(object)) {
-    return std::nullopt;
+template <class Value, int rank>
+bool all_within(View<Value, rank> values, double largest) {
+  for (Index at = 0; at < values.shape[0]; ++at) {
+    if constexpr (rank == 1) {
+      if (!(std::abs(values(at)) <= largest)) return false;
+    } else if (!all_within(values[at], largest)) {
+      return false;
+    }
   }
-  auto array = py::reinterpret_borrow<py::array>(object);
-  return is_aligned(array) ? std::optional(std::move(array)) : std::nullopt;
+  return true;
 }
 
-// The matrix (rows, members) as (members, 1, rows), or else an empty view.
-template <class Value>
-View<const Value, 3> members_in_columns(py::handle object, Index rows) {
-  const auto array = plain_array<Value>(object);
-  if (!array || array->ndim() != 2 || array->shape(0) != rows) return {};
-  const auto matrix = view_of<const Value, 2>(object, "", {rows, any_size});
-  return {matrix.data, {matrix.shape[1], 1, rows}, {matrix.strides[1], 0, matrix.strides[0]}};
+// The axes of a plain ndarray, and 0 for anything else. A subclass may have a mask or units.
+inline Index axes_of(py::handle object) {
+  if (Py_TYPE(object.ptr()) != py::detail::npy_api::get().PyArray_Type_) return 0;
+  return py::reinterpret_borrow<py::array>(object).ndim();
 }
 
-// A float64 array as (member, time, column), or else an empty view. Of the last two axes one may be
-// left out: the columns if `flat`, and otherwise time.
-inline View<const double, 3> rows_of(py::handle object, bool batched, bool flat) {
-  const auto array = plain_array<double>(object);
-  const Index axes = array ? array->ndim() - batched : 0;
-  if (axes != 1 && axes != 2) return {};
-  View<const double, 3> rows{static_cast<const double*>(array->data()), {1, 1, 1}, {}};
-  const bool present[] = {batched, axes == 2 || flat, axes == 2 || !flat};
-  for (int axis = 0, from = 0; axis < 3; ++axis) {
-    if (!present[axis]) continue;
-    rows.shape[axis] = array->shape()[from];
-    rows.strides[axis] = array->strides()[from++] / static_cast<Index>(sizeof(double));
-  }
-  return rows;
+// An empty view unless `object` is a plain array that view_of accepts.
+template <class Value, int rank>
+View<const Value, rank> ready_view(py::handle object, std::array<Index, rank> shape) {
+  View<const Value, rank> view;
+  if (axes_of(object) > 0 && try_view<const Value, rank>(object, shape, view).empty()) return view;
+  return {};
 }
 
 // 0 unless it is a plain int; negative if that is too large.
@@ -53,207 +41,204 @@ inline Index count_of(py::handle object) {
   return PyLong_CheckExact(object.ptr()) ? PyLong_AsLongAndOverflow(object.ptr(), &overflow) : 0;
 }
 
-// A new array for the run's predictions, without the axes that the caller does not use.
 template <class Scalar>
-py::array new_predictions(Run<Scalar>& run, Index columns, bool batched, bool flat) {
-  const std::array<Index, 3> shape{run.members, run.steps, columns};
-  py::array_t<Scalar> rows(py::array::ShapeContainer(shape.begin() + !batched, shape.end() - flat));
-  run.predictions = {rows.mutable_data(), shape, {run.steps * columns, columns, 1}};
-  return std::move(rows);
-}
-
-template <class Value>
-bool all_within(View<Value, 3> values, double largest) {
-  bool within = true;
-  for (Index member = 0; member < values.shape[0]; ++member) {
-    for (Index row = 0; row < values.shape[1]; ++row) {
-      for (Index column = 0; column < values.shape[2]; ++column) {
-        within &= std::abs(values(member, row, column)) <= largest;
-      }
-    }
-  }
-  return within;
-}
-
-template <class Scalar>
-bool is_short(const Network<Scalar>& network, Index members, Index steps) {
-  return members > 0 && steps > 0 &&
-         network.cost.unit_lanes * members * steps < cycles_for_a_thread;
-}
-
-// Says whether all stayed within the limit, and within the usual range.
-template <class Scalar>
-std::pair<bool, bool> run_briefly(const Network<Scalar>& network, Run<Scalar>& run,
-                                  std::vector<std::int64_t>& marks) {
-  marks.resize(2 * run.members);
-  attach_marks(run, marks.data());
-  Interrupt never;
-  run_network(network, run, 1, never);
-  const auto unmarked = [&](auto* row) { return *std::max_element(row, row + run.members) < 0; };
-  return {unmarked(run.diverged_at), unmarked(run.strayed_at)};
-}
-
-// One step for members in columns: (prediction, next state), or None.
-template <class Scalar>
-py::object step_once(const Network<Scalar>& network, py::handle u, py::handle r, double limit) {
-  require(network.has_readout(), "predictions need a readout");
-  constexpr double largest = std::numeric_limits<double>::max();
-  const auto inputs = members_in_columns<double>(u, network.inputs());
-  const auto state = members_in_columns<Scalar>(r, network.units);
-  const Index members = inputs.shape[0];
-  if (members != state.shape[0] || !is_short(network, members, 1) || !all_within(inputs, largest) ||
-      !all_within(state, largest)) {
-    return py::none();
-  }
-
-  py::array_t<Scalar> prediction({network.outputs(), members}), next({network.units, members});
-  Run<Scalar> run;
-  run.members = members;
-  run.steps = 1;
-  run.limit = static_cast<Scalar>(limit);
-  run.exog = inputs;
-  run.first_state = {state.data, {members, network.units}, {state.strides[0], state.strides[2]}};
-  run.last_state = {next.mutable_data(), run.first_state.shape, {1, members}};
-  run.predictions = {prediction.mutable_data(), {members, 1, network.outputs()}, {1, 0, members}};
-  std::vector<std::int64_t> marks;
-  if (!run_briefly(network, run, marks).first) return py::none();
-  return py::make_tuple(std::move(prediction), std::move(next));
-}
-
-// From rest through one series: its predictions if `steps` is None, and otherwise the forecast of
-// that many steps after it. Or None.
-template <class Scalar>
-py::object run_from_rest(const Network<Scalar>& network, py::handle series, py::handle steps,
-                         double limit, double largest) {
-  require(network.has_readout(), "predictions need a readout");
-  Run<Scalar> run;
-  run.series = rows_of(series, false, true);
-  const Index rows = run.series.shape[1], ahead = steps.is_none() ? 1 : count_of(steps);
-  if (network.taps() != network.inputs() || run.series.shape[2] != network.outputs() ||
-      rows < std::max<Index>(network.longest_lag, 1) || !is_short(network, 1, ahead) ||
-      !is_short(network, 1, rows) || !all_within(run.series, largest)) {
-    return py::none();
-  }
-
-  std::vector<Scalar> state(network.units);
-  std::vector<std::int64_t> marks;
-  run.members = run.start = 1;
-  run.steps = rows;
-  run.limit = static_cast<Scalar>(limit);
-  run.first_state = {state.data(), {1, network.units}, {0, 1}};
-  if (!steps.is_none()) {
-    run.steps = rows - 1;
-    run.last_state = {state.data(), {1, network.units}, {0, 1}};
-    run_briefly(network, run, marks);
-    run.start = rows;
-    run.steps = ahead;
-  }
-  const bool flat = py::reinterpret_borrow<py::array>(series).ndim() == 1;
-  const py::array predictions = new_predictions(run, network.outputs(), false, flat);
-  return run_briefly(network, run, marks).first ? py::object(predictions) : py::none();
-}
-
-template <class Scalar>
-bool reads_one_of_several_columns(const Network<Scalar>& network) {
-  const auto& distances = network.tap_distances;
-  const Index columns = network.outputs();
-  return columns > 1 && std::all_of(distances.begin(), distances.end(), [&](Index distance) {
-           return distance % columns == distances.front() % columns;
-         });
-}
-
-// Works in place on the arrays of one stream, which are checked once. `counts` holds the steps
-// that it has taken, and those since it last kept a row.
-template <class Scalar>
-class StreamShortcut {
+class Shortcuts {
  public:
-  StreamShortcut(py::object network, py::object state, py::object window, py::object counts,
-                 py::object parameters, bool batched, bool flat, double limit, double largest)
-      : owners_(py::make_tuple(network, state, window, counts, parameters)),
+  // `largest` is the largest value that the long way takes in a series.
+  Shortcuts(py::object network, py::object readout, double largest)
+      : owners_(py::make_tuple(network, readout)),
         network_(network.cast<const Network<Scalar>&>()),
-        start_(start_run(network_, state, window, 1, parameters, limit)),
-        state_(view_of<Scalar, 2>(state, "state", start_.first_state.shape)),
-        window_(view_of<Scalar, 3>(window, "window", start_.first_window.shape)),
-        counts_(view_of<std::int64_t, 1>(counts, "counts", {2})),
-        batched_(batched),
-        flat_(flat),
-        needs_time_axis_(reads_one_of_several_columns(network_)),
+        alone_(network_),
         largest_(largest) {
-    require(closes_loop(network_, start_), "a stream needs a closed loop");
-    require((batched || start_.members == 1) && (!flat || network_.outputs() == 1),
+    alone_.members = alone_.start = 1;
+    alone_.take_readout(readout.cast<const Readout<Scalar>&>());
+  }
+
+  // One step for members in columns: (prediction, next state).
+  py::object step(py::handle u, py::handle r) {
+    const Index inputs = network_.inputs(), units = network_.units, outputs = network_.outputs();
+    const auto given = ready_view<double, 2>(u, {inputs, any_size});
+    const Index members = given.shape[1];
+    const auto state = ready_view<Scalar, 2>(r, {units, members});
+    Run<Scalar> run = alone_;
+    run.members = members;
+    run.steps = 1;
+    run.exog = {given.data, {members, 1, inputs}, {given.strides[1], 0, given.strides[0]}};
+    run.first_state = {state.data, {members, units}, {state.strides[1], state.strides[0]}};
+    constexpr double finite = std::numeric_limits<double>::max();
+    if (!state || !is_short(run) || !all_within(given, finite) ||
+        !all_within(run.first_state, finite)) {
+      return py::none();
+    }
+    py::array_t<Scalar> prediction({outputs, members}), next({units, members});
+    run.last_state = {next.mutable_data(), {members, units}, {1, members}};
+    const View<Scalar, 3> rows{prediction.mutable_data(), {members, 1, outputs}, {1, 0, members}};
+    complete(run, ClosedLoop<Scalar>{rows});
+    if (any_marked(run.diverged_at, members)) return py::none();
+    return py::make_tuple(std::move(prediction), std::move(next));
+  }
+
+  // From rest, the prediction after each row of one series.
+  py::object predict(py::handle series) {
+    Run<Scalar> run = from_rest(series);
+    return predictions<OpenLoop<Scalar>>(run, false, axes_of(series) == 1);
+  }
+
+  // The closed loop after one series.
+  py::object forecast(py::handle history, py::handle steps) {
+    Run<Scalar> past = from_rest(history), ahead = past;
+    ahead.start = past.steps;
+    ahead.steps = count_of(steps);
+    if (!is_short(ahead)) return py::none();
+    past.last_state = {spare_.data(), past.first_state.shape, past.first_state.strides};
+    --past.steps;
+    complete(past, Drive<Scalar>{});
+    return predictions<ClosedLoop<Scalar>>(ahead, false, axes_of(history) == 1);
+  }
+
+ protected:
+  static bool is_short(const Run<Scalar>& run) {
+    return run.members > 0 && run.steps > 0 && run.cycles() < cycles_for_a_thread;
+  }
+
+  // Gives the run a step for each of the rows, and says whether it can take them the short way.
+  bool take_rows(Run<Scalar>& run, View<const double, 3> rows) const {
+    run.series = rows;
+    run.steps = rows.shape[1];
+    return rows.shape[2] == network_.outputs() && is_short(run) && all_within(rows, largest_);
+  }
+
+  void complete(Run<Scalar>& run, const Job<Scalar>& job) {
+    marks_.resize(2 * run.members);
+    run.mark_in(marks_.data());
+    Interrupt never;
+    run_network(run, job, 1, never);
+  }
+
+  static bool any_marked(const std::int64_t* marks, Index members) {
+    return *std::max_element(marks, marks + members) >= 0;
+  }
+
+  // The predictions of a job, in a new array without the axes that the caller leaves out.
+  template <class Predicting>
+  py::object predictions(Run<Scalar>& run, bool batched, bool flat) {
+    if (!is_short(run)) return py::none();
+    const Index columns = network_.outputs();
+    const std::array<Index, 3> shape{run.members, run.steps, columns};
+    py::array_t<Scalar> rows(
+        py::array::ShapeContainer(shape.begin() + (batched ? 0 : 1), shape.end() - (flat ? 1 : 0)));
+    complete(run, Predicting{{rows.mutable_data(), shape, {run.steps * columns, columns, 1}}});
+    if (any_marked(run.diverged_at, run.members)) return py::none();
+    return std::move(rows);
+  }
+
+  py::tuple owners_;
+  const Network<Scalar>& network_;
+  CheckedRun<Scalar> alone_;  // one member, from row 1 of a series
+  std::vector<Scalar> spare_;
+
+ private:
+  // A run without members if the series needs the long way.
+  Run<Scalar> from_rest(py::handle series) {
+    Run<Scalar> run = alone_;
+    const Index columns = axes_of(series) == 1 ? no_axis : any_size;
+    const auto rows = ready_view<double, 3>(series, {no_axis, any_size, columns});
+    if (!alone_.feeds_back() || !take_rows(run, rows)) return {&network_};
+    spare_.assign(network_.units, 0);
+    run.first_state = {spare_.data(), {1, network_.units}, {0, 1}};
+    return run;
+  }
+
+  double largest_;
+  std::vector<std::int64_t> marks_;
+};
+
+// Whether a stream's arrays have a member axis, whether its results lack the column axis, and
+// whether the long way must see a row that comes without a time axis.
+using StreamAxes = std::tuple<bool, bool, bool>;
+
+// Works in place on the arrays of one stream. `counts` holds the steps that it has taken, and those
+// since it last kept a row.
+template <class Scalar>
+class StreamShortcuts : Shortcuts<Scalar> {
+  using Base = Shortcuts<Scalar>;
+  using Base::network_, Base::spare_;
+
+ public:
+  StreamShortcuts(const Base& model, py::object state, py::object window, py::object counts,
+                  py::object parameters, StreamAxes axes)
+      : Base(model),
+        arrays_(py::make_tuple(state, window, counts, parameters)),
+        in_place_(network_, state, window, 1, parameters),
+        counts_(view_of<std::int64_t, 1>(counts, "counts", {2})) {
+    in_place_.close_loop(*Base::alone_.readout);
+    std::tie(batched_, flat_, needs_time_axis_) = axes;
+    require((batched_ || in_place_.members == 1) && (!flat_ || network_.outputs() == 1),
             "an axis that is left out must have length 1");
     for (const py::array array : {state, window}) {
       require(array.flags() & py::array::c_style, "state and window must be contiguous");
     }
-    start_.exog.strides[1] = 0;
+    in_place_.exog.strides[1] = 0;
   }
 
-  // Takes (row axis if there are several, column) for each member, or a float if it is no batch.
+  // Takes one row or several for each member, or a float if it is no batch. Says whether it did.
   bool observe(py::handle rows) {
-    Run<Scalar> run = start_;
+    const bool has_time_axis = axes_of(rows) == (batched_ ? 3 : 2);
+    if (needs_time_axis_ && !has_time_axis) return false;
     double number;
+    View<const double, 3> series{&number, {1, 1, 1}, {}};
     if (!batched_ && PyFloat_Check(rows.ptr())) {
       number = PyFloat_AS_DOUBLE(rows.ptr());
-      run.series = {&number, {1, 1, 1}, {}};
     } else {
-      run.series = rows_of(rows, batched_, false);
+      series = ready_view<double, 3>(rows, {batched_ ? in_place_.members : no_axis,
+                                            has_time_axis ? any_size : no_axis, any_size});
     }
-    run.steps = run.series.shape[1];
-    if (run.series.shape[0] != run.members || run.series.shape[2] != network_.outputs() ||
-        !is_short(network_, run.members, run.steps) || !all_within(run.series, largest_)) {
-      return false;
-    }
-    if (needs_time_axis_ && py::reinterpret_borrow<py::array>(rows).ndim() < 2 + batched_) {
-      return false;
-    }
-    run.last_state = state_;
-    run.last_window = window_;
-    run_briefly(network_, run, marks_);
+    Run<Scalar> run = in_place_;
+    if (!Base::take_rows(run, series)) return false;
+    Base::complete(run, Drive<Scalar>{});
     count(run.steps);
     return true;
   }
 
-  // The next rows of the closed loop, or None.
-  py::object look_ahead(py::handle steps, bool advancing) {
-    Run<Scalar> run = start_;
-    run.steps = count_of(steps);
-    if (!is_short(network_, run.members, run.steps)) return py::none();
-    const py::array rows = new_predictions(run, network_.outputs(), batched_, flat_);
-    // Not in place, as it may have to give up afterwards.
-    if (advancing) {
-      spare_.resize(state_.size() + window_.size());
-      run.last_state = {spare_.data(), state_.shape, state_.strides};
-      run.last_window = {spare_.data() + state_.size(), window_.shape, window_.strides};
-    }
-    const auto [bounded, usual] = run_briefly(network_, run, marks_);
-    if (!bounded || (advancing && !usual)) return py::none();
-    if (advancing) {
-      // A Ctrl-C that is raised on return would take the rows with it.
-      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-      std::copy_n(run.last_state.data, state_.size(), state_.data);
-      std::copy_n(run.last_window.data, window_.size(), window_.data);
-      count(run.steps);
-    }
+  py::object forecast(py::handle steps) {
+    Run<Scalar> run = in_place_;
+    run.last_state = {};
+    run.last_window = {};
+    return look_ahead(run, steps);
+  }
+
+  // Ends in spare arrays, as it may have to give up afterwards.
+  py::object advance(py::handle steps) {
+    Run<Scalar> run = in_place_;
+    const Index state_size = run.last_state.size(), window_size = run.last_window.size();
+    spare_.resize(state_size + window_size);
+    run.last_state.data = spare_.data();
+    run.last_window.data = spare_.data() + state_size;
+    const py::object rows = look_ahead(run, steps);
+    if (rows.is_none() || Base::any_marked(run.strayed_at, run.members)) return py::none();
+    // A Ctrl-C that is raised on return would take the rows with it.
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    std::copy_n(run.last_state.data, state_size, in_place_.last_state.data);
+    std::copy_n(run.last_window.data, window_size, in_place_.last_window.data);
+    count(run.steps);
     return rows;
   }
 
  private:
+  py::object look_ahead(Run<Scalar>& run, py::handle steps) {
+    run.steps = count_of(steps);
+    return Base::template predictions<ClosedLoop<Scalar>>(run, batched_, flat_);
+  }
+
   void count(Index steps) {
     counts_(0) += steps;
     counts_(1) = 0;
   }
 
-  py::tuple owners_;
-  const Network<Scalar>& network_;
-  Run<Scalar> start_;
-  View<Scalar, 2> state_;
-  View<Scalar, 3> window_;
+  py::tuple arrays_;
+  CheckedRun<Scalar> in_place_;
   View<std::int64_t, 1> counts_;
-  bool batched_, flat_;
-  bool needs_time_axis_;  // a flat row could also be successive values of the column that is read
-  double largest_;
-  std::vector<std::int64_t> marks_;
-  std::vector<Scalar> spare_;
+  bool batched_, flat_, needs_time_axis_;
 };
 
 }  // namespace echocast

@@ -7,24 +7,24 @@ namespace echocast {
 namespace {
 
 // Fills `growth`, (members, tangents), and returns the marks of the closed loop.
-py::array run_tangents(const Network<double>& network, py::handle state, py::handle window,
-                       Index steps, py::handle exog, py::handle tangent_state,
-                       py::handle tangent_window, Index warmup, py::handle growth, double limit,
-                       int threads) {
-  Run<double> run = start_run(network, state, window, steps, exog, limit);
-  Run<double> tangents =
-      start_run(network, tangent_state, tangent_window, steps, py::none(), limit);
-  require(closes_loop(network, run) && tangents.first_window, "tangents need a closed loop");
+py::array run_tangents(const Network<double>& network, const Readout<double>& readout,
+                       py::handle state, py::handle window, Index steps, py::handle exog,
+                       py::handle tangent_state, py::handle tangent_window, Index warmup,
+                       py::handle growth, int threads) {
+  CheckedRun run(network, state, window, steps, exog);
+  CheckedRun tangents(network, tangent_state, tangent_window, steps, py::none());
+  run.close_loop(readout);
+  require(bool(tangents.first_window), "tangents need a window");
   require(0 < tangents.members &&
               tangents.members <= network.units + network.longest_lag * network.outputs(),
           "there are too few or too many tangents");
   const double zero = 0;
   tangents.exog = {&zero, {tangents.members, steps, run.exog.shape[2]}, {}};
   const auto sums = view_of<double, 2>(growth, "growth", {run.members, tangents.members});
-  const py::array marks = new_marks(run);
+  const py::array marks = run.new_marks();
   without_gil([&](Interrupt& interrupt) {
     parallel_for(run.members, threads, interrupt, [&](Index member) {
-      const Eigen::ArrayXd own = sum_growth(network, run, member, tangents, warmup, interrupt);
+      const Eigen::ArrayXd own = sum_growth(run, member, tangents, warmup, interrupt);
       for (Index at = 0; at < own.size(); ++at) sums(member, at) = own(at);
     });
   });

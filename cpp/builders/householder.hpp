@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/random.hpp"
-#include "kernels/simd.hpp"
+#include "simd/packet.hpp"
 #include "threads/parallel_for.hpp"
 
 namespace echocast {

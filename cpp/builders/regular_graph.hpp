@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/random.hpp"
-#include "kernels/simd.hpp"
+#include "simd/packet.hpp"
 
 namespace echocast {
 

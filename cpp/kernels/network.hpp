@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <memory>
 
-#include "kernels/tiled_matrix.hpp"
-#include "kernels/view.hpp"
 #include "recurrence/recurrence.hpp"
+#include "simd/tiled_matrix.hpp"
+#include "simd/view.hpp"
 
 namespace echocast {
 
@@ -21,13 +21,6 @@ struct Scaling {
 // An input that is one column of the series, some rows back.
 struct Tap {
   Index lag, column;
-};
-
-template <class Scalar>
-struct Interval {
-  Scalar low, high;
-
-  bool holds(Scalar value) const { return low <= value && value <= high; }  // never for NaN
 };
 
 template <class Scalar>
@@ -58,23 +51,6 @@ struct Network {
     split_into_chunks();
   }
 
-  // readout is (units + inputs + 1, outputs), from [r; u; 1] to the normalised outputs.
-  Network with_readout(View<const double, 2> readout, std::vector<Interval<Scalar>> usual) const {
-    Network trained = *this;
-    trained.usual_range = std::move(usual);
-    trained.state_readout = by_slot(readout);
-    trained.input_readout = TiledMatrix<Scalar>(
-        inputs() + 1, outputs(), [&](Index row, Index out) { return readout(units + row, out); });
-    // A readout that leaves the inputs out needs only the tile with the constant.
-    bool reads_inputs = false;
-    for (Index row = 0; row < inputs(); ++row) {
-      for (Index out = 0; out < outputs(); ++out) reads_inputs |= readout(units + row, out) != 0;
-    }
-    const Index first = reads_inputs ? 0 : inputs() - inputs() % tile_slots<Scalar>;
-    trained.read_inputs = {first, input_slots};
-    return trained;
-  }
-
   // Without its constant terms, as it acts on a difference between two runs.
   Network linear_part() const {
     Network linear = *this;
@@ -87,17 +63,20 @@ struct Network {
   Index inputs() const { return input_weights.columns(); }
   Index taps() const { return static_cast<Index>(tap_distances.size()); }
   Index outputs() const { return static_cast<Index>(output_scaling.size()); }
-  bool has_readout() const { return state_readout.columns() > 0; }
+
+  TiledMatrix<Scalar> by_slot(View<const double, 2> by_unit) const {
+    const Order& order = recurrence->order();
+    return {units, by_unit.shape[1],
+            [&](Index slot, Index column) { return by_unit(order.unit_of[slot], column); }};
+  }
 
   std::shared_ptr<const Recurrence<Scalar>> recurrence;
   Index units, slots, input_slots;
-  TiledMatrix<Scalar> input_weights, state_readout, input_readout;
-  SlotRange read_inputs{};
+  TiledMatrix<Scalar> input_weights;
   Buffer<Scalar> bias;
   Scalar leak, constant = 1;  // the readout's last feature
   bool leaks = leak != 1;
   std::vector<Scaling> input_scaling, output_scaling;
-  std::vector<Interval<Scalar>> usual_range;  // of each normalised output
   // How many values each tap lies before the start of the row being predicted.
   std::vector<Index> tap_distances;
   Index longest_lag = 0;
@@ -113,12 +92,6 @@ struct Network {
     // The last terms are the wait for one step's prediction before the next can start.
     return {product.unit_lanes + (per_packet * slots + input_readout) / packet_size<Scalar> + 130,
             product.member_lanes + per_packet * slots + input_readout + 200};
-  }
-
-  TiledMatrix<Scalar> by_slot(View<const double, 2> by_unit) const {
-    const Order& order = recurrence->order();
-    return {units, by_unit.shape[1],
-            [&](Index slot, Index column) { return by_unit(order.unit_of[slot], column); }};
   }
 
   // Waiting for each other costs more with every thread, so twice the chunks takes 4 times the

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/random.hpp"
+#include "simd/view.hpp"
 
 namespace echocast {
 
@@ -21,8 +22,15 @@ struct SplitMix64 {
   }
 };
 
-inline Draws<SplitMix64> noise_of_step(std::uint64_t key, std::uint64_t step) {
-  return Draws<SplitMix64>(SplitMix64(key + step * SplitMix64::stride)());
-}
+struct Noise {
+  View<const double, 1> sizes;       // the standard deviation on each normalised column
+  View<const std::int64_t, 1> keys;  // of each member
+  Index first_step;                  // the steps taken before this run
+
+  Draws<SplitMix64> draws(Index member, Index step) const {
+    const std::uint64_t key = keys(member), steps = first_step + step;
+    return Draws<SplitMix64>(SplitMix64(key + steps * SplitMix64::stride)());
+  }
+};
 
 }  // namespace echocast

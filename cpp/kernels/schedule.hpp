@@ -1,7 +1,7 @@
 // Spreads a run over vector lanes and threads. No choice made here changes a bit of the result.
 #pragma once
 
-#include "kernels/loop.hpp"
+#include "kernels/jobs.hpp"
 #include "threads/parallel_for.hpp"
 #include "threads/team.hpp"
 
@@ -11,21 +11,24 @@ namespace echocast {
 inline constexpr double cycles_for_a_thread = 1e6;
 
 template <class Layout, class Scalar>
-void run_members(const Network<Scalar>& network, const Run<Scalar>& run, MemberRange members,
+void run_members(const Run<Scalar>& run, const Job<Scalar>& job, MemberRange members,
                  double step_cycles, int threads, Interrupt& interrupt) {
-  Loop<Layout> loop(network, run, members);
-  Window<Layout> window(network, run, members);
+  Loop<Layout> loop(run, members);
+  Window<Layout> window(run, members);
   const auto steps_for = [&](double cycles) {
     return static_cast<Index>(cycles / step_cycles) + 1;
   };
   // A power of two, like the number of chunks, so that all get as many.
   int team_size = 1;
-  while (2 * team_size <= std::min<Index>(threads, network.chunks.size())) team_size *= 2;
+  while (2 * team_size <= std::min<Index>(threads, run.network->chunks.size())) team_size *= 2;
 
+  const auto advance = [&](Index from, Window<Layout>& own, auto& worker) {
+    return std::visit([&](const auto& kind) { return loop.advance(kind, from, own, worker); }, job);
+  };
   Index step = 0;
   const auto advance_alone = [&](double cycles) {
     Soloist soloist{std::min(run.steps, step + steps_for(cycles))};
-    step = loop.advance(step, window, soloist);
+    step = advance(step, window, soloist);
   };
   // A team is faster only while each worker has a core, so it has to keep ahead of a timed solo.
   Clock::time_point next_team;
@@ -52,9 +55,9 @@ void run_members(const Network<Scalar>& network, const Run<Scalar>& run, MemberR
         },
         [&](Team::Worker& worker, Index from) {
           if (worker.leads()) {
-            step = loop.advance(from, window, worker);
+            step = advance(from, window, worker);
           } else {
-            loop.advance(from, windows[worker.rank - 1], worker);
+            advance(from, windows[worker.rank - 1], worker);
           }
         });
     const Seconds lost = team.time_lost();
@@ -80,14 +83,13 @@ Index count_packets(Index members, Cost cost, int threads) {
 }
 
 template <class Scalar>
-void run_network(const Network<Scalar>& network, const Run<Scalar>& run, int threads,
+void run_network(const Run<Scalar>& run, const Job<Scalar>& job, int threads,
                  Interrupt& interrupt) {
   constexpr int lanes = packet_size<Scalar>;
-  const Cost cost = network.cost;
-  if (cost.unit_lanes * run.members * run.steps < cycles_for_a_thread) threads = 1;
+  const Cost cost = run.network->cost;
+  if (run.cycles() < cycles_for_a_thread) threads = 1;
   if (run.members == 1) {
-    return run_members<UnitLanes<Scalar>>(network, run, {0, 1}, cost.unit_lanes, threads,
-                                          interrupt);
+    return run_members<UnitLanes<Scalar>>(run, job, {0, 1}, cost.unit_lanes, threads, interrupt);
   }
   // Pairs of packets take as many members as keeps the threads level; then packets, then singles.
   constexpr int pair = sizeof(Packet<Scalar>) < 64 ? 2 : 1;
@@ -95,25 +97,24 @@ void run_network(const Network<Scalar>& network, const Run<Scalar>& run, int thr
   const Index paired = 2 * lanes * pairs;
   const Index packets = count_packets<Scalar>(run.members - paired, cost, threads);
   const Index packed = std::min(run.members, paired + packets * lanes);
-  const Index jobs = pairs + packets + run.members - packed;
-  const auto run_job = [&](Index job, int each) {
-    if (job < pairs) {
-      run_members<MemberLanes<Scalar, pair>>(network, run, {job * 2 * lanes, 2 * lanes},
+  const Index groups = pairs + packets + run.members - packed;
+  const auto run_group = [&](Index group, int each) {
+    if (group < pairs) {
+      run_members<MemberLanes<Scalar, pair>>(run, job, {group * 2 * lanes, 2 * lanes},
                                              2 * cost.member_lanes, each, interrupt);
-    } else if (const Index first = paired + (job - pairs) * lanes; first < packed) {
-      run_members<MemberLanes<Scalar, 1>>(network, run,
-                                          {first, std::min<Index>(lanes, packed - first)},
+    } else if (const Index first = paired + (group - pairs) * lanes; first < packed) {
+      run_members<MemberLanes<Scalar, 1>>(run, job, {first, std::min<Index>(lanes, packed - first)},
                                           cost.member_lanes, each, interrupt);
     } else {
-      run_members<UnitLanes<Scalar>>(network, run, {run.members - (jobs - job), 1}, cost.unit_lanes,
+      run_members<UnitLanes<Scalar>>(run, job, {run.members - (groups - group), 1}, cost.unit_lanes,
                                      each, interrupt);
     }
   };
   // A last round that cannot fill the threads shares them out within its steps.
-  const Index spare = network.chunks.size() > 1 ? jobs % threads : 0, even = jobs - spare;
-  parallel_for(even, threads, interrupt, [&](Index job) { run_job(job, 1); });
+  const Index spare = run.network->chunks.size() > 1 ? groups % threads : 0, even = groups - spare;
+  parallel_for(even, threads, interrupt, [&](Index group) { run_group(group, 1); });
   parallel_for(spare, threads, interrupt,
-               [&](Index job) { run_job(even + job, static_cast<int>(threads / spare)); });
+               [&](Index group) { run_group(even + group, static_cast<int>(threads / spare)); });
 }
 
 }  // namespace echocast

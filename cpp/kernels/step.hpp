@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/network.hpp"
-#include "kernels/tanh.hpp"
+#include "simd/tanh.hpp"
 
 namespace echocast {
 

@@ -6,7 +6,7 @@
 
 #include <Eigen/QR>
 
-#include "kernels/loop.hpp"
+#include "kernels/jobs.hpp"
 #include "threads/team.hpp"
 
 namespace echocast {
@@ -32,25 +32,32 @@ struct LinearUnits : TanhUnits {
   }
 };
 
+// The job (jobs.hpp) of a tangent: a closed loop that keeps and watches nothing.
+struct Tangent {
+  static constexpr bool predicts = true;
+
+  template <class Layout>
+  void finish_step(Index, Loop<Layout>&, Window<Layout>&, const Soloist&) const {}
+};
+
 // Runs one member of `run`. `tangents` is a run whose members are the starting vectors, and whose
 // exog is 0. Returns the sum of the logarithm of each one's growth over the steps from `warmup` on.
-inline Eigen::ArrayXd sum_growth(const Network<double>& network, const Run<double>& run,
-                                 Index member, Run<double> tangents, Index warmup,
-                                 Interrupt& interrupt) {
+inline Eigen::ArrayXd sum_growth(const Run<double>& run, Index member, Run<double> tangents,
+                                 Index warmup, Interrupt& interrupt) {
   using Layout = UnitLanes<double>;
   using Vector = Eigen::Map<Eigen::VectorXd>;
+  const Network<double>& network = *run.network;
   const Index count = tangents.members, units = network.units;
   const Network<double> linear = network.linear_part();
-  std::vector<std::int64_t> unused_marks(count, 0);
-  tangents.diverged_at = tangents.strayed_at = unused_marks.data();
+  tangents.network = &linear;
 
-  Loop<Layout> loop(network, run, {member, 1});
-  Window<Layout> window(network, run, {member, 1});
+  Loop<Layout> loop(run, {member, 1});
+  Window<Layout> window(run, {member, 1});
   std::vector<Loop<Layout>> loops;
   std::vector<Window<Layout>> windows;
   for (Index at = 0; at < count; ++at) {
-    loops.emplace_back(linear, tangents, MemberRange{at, 1});
-    windows.emplace_back(linear, tangents, MemberRange{at, 1});
+    loops.emplace_back(tangents, MemberRange{at, 1}).use_readout(*run.readout, {member, 1});
+    windows.emplace_back(tangents, MemberRange{at, 1});
   }
 
   const Index lagged = window.ring_size();
@@ -60,9 +67,10 @@ inline Eigen::ArrayXd sum_growth(const Network<double>& network, const Run<doubl
   Eigen::ArrayXd growth = Eigen::ArrayXd::Zero(count);
   for (Index step = 0; step < run.steps && !loop.all_diverged() && !interrupt.requested(); ++step) {
     Soloist one_step{step + 1};
-    loop.advance(step, window, one_step, SlopeKeepingUnits{{}, slopes.data()});
+    loop.advance(ClosedLoop<double>{}, step, window, one_step,
+                 SlopeKeepingUnits{{}, slopes.data()});
     for (Index at = 0; at < count; ++at) {
-      loops[at].advance(step, windows[at], one_step, LinearUnits{{}, slopes.data()});
+      loops[at].advance(Tangent{}, step, windows[at], one_step, LinearUnits{{}, slopes.data()});
       basis.col(at) << Vector(loops[at].state(step + 1), units), Vector(windows[at].ring(), lagged);
     }
     // At every step: a reservoir can shrink some directions a thousandfold in one.

@@ -3,8 +3,6 @@
 
 #include <cmath>
 
-#include "kernels/layout.hpp"
-#include "kernels/network.hpp"
 #include "kernels/noise.hpp"
 #include "kernels/run.hpp"
 
@@ -16,17 +14,17 @@ class Window {
   static constexpr int lanes = Layout::members;
 
  public:
-  Window(const Network<Scalar>& network, const Run<Scalar>& run, MemberRange members)
-      : network_(&network),
+  Window(const Run<Scalar>& run, MemberRange members)
+      : network_(run.network),
         run_(&run),
         members_(members),
-        taps_(network.inputs() - run.exog.shape[2]),
-        rows_(taps_ ? network.longest_lag : 0),
-        row_size_(network.outputs() * lanes),
+        taps_(network_->inputs() - run.exog.shape[2]),
+        rows_(taps_ ? network_->longest_lag : 0),
+        row_size_(network_->outputs() * lanes),
         ring_size_(std::max<Index>(rows_, 1) * row_size_),
-        inputs_size_(network.input_slots * lanes),
+        inputs_size_(network_->input_slots * lanes),
         cells_(inputs_size_ + ring_size_) {
-    std::fill_n(&cells_[network.inputs() * lanes], lanes, network.constant);
+    std::fill_n(&cells_[network_->inputs() * lanes], lanes, network_->constant);
     if (run.steps > 0) read_exog(0);
     if (rows_ && is_like_ring(run.first_window)) {
       std::copy_n(&run.first_window(members.first, 0, 0), ring_size_, ring());
@@ -38,12 +36,10 @@ class Window {
           cell = run.first_window(member, row, column);
         });
       } else {
-        observe(std::max<Index>(run.start - rows_ + row, 0));
+        read_row(std::max<Index>(run.start - rows_ + row, 0));
       }
     }
   }
-
-  bool feeds_back() const { return taps_ > 0; }
 
   // The cells of [u; 1] for a step.
   EIGEN_ALWAYS_INLINE const Scalar* inputs(Index step) {
@@ -63,20 +59,38 @@ class Window {
   // Where the row being predicted goes, in place of the oldest.
   Scalar* newest() { return ring() + newest_; }
 
-  void observe(Index row) {
+  // Takes in the row that the step leads to, if the series has it.
+  void observe(Index step) {
+    if (run_->start + step < run_->series.shape[1]) read_row(run_->start + step);
+  }
+
+  bool is_missing(Index member, Index step, Index column) const {
+    return std::isnan(run_->series(member, run_->start + step, column));
+  }
+
+  void add_noise(Index step, const Noise& noise) {
+    auto draws = noise.draws(members_.first, step);
     for_each_cell([&](Index member, Index column, Scalar& cell) {
-      const double value = run_->series(member, row, column);
-      if (std::isnan(value)) return;
-      cell = static_cast<Scalar>(network_->output_scaling[column].normalise(value));
+      if (column == 0) draws = noise.draws(member, step);
+      if (const double size = noise.sizes(column))
+        cell += static_cast<Scalar>(size * draws.normal());
     });
   }
 
-  void add_noise(Index step) {
-    auto noise = noise_of_step(0, 0);
-    for_each_cell([&](Index member, Index column, Scalar& cell) {
-      if (column == 0) noise = noise_of_step(run_->noise_keys(member), run_->noise_step + step);
-      if (const double size = run_->noise(column))
-        cell += static_cast<Scalar>(size * noise.normal());
+  // Appends the newest row, in the caller's units, if predictions are kept.
+  EIGEN_ALWAYS_INLINE void keep_prediction(const View<Scalar, 3>& predictions) {
+    if (!predictions) return;
+    const Index row = rows_kept_++;
+    for_each_cell([&](Index member, Index column, Scalar value) {
+      predictions(member, row, column) =
+          static_cast<Scalar>(network_->output_scaling[column].restore(value));
+    });
+  }
+  Index rows_kept() const { return rows_kept_; }
+
+  void keep_inputs(Index step, const View<Scalar, 3>& inputs) {
+    for_each_cell(cells_.data(), network_->inputs(), [&](Index member, Index input, Scalar value) {
+      inputs(member, step, input) = value;
     });
   }
 
@@ -120,6 +134,15 @@ class Window {
     }
   }
 
+  // NaN leaves its cell as it is.
+  void read_row(Index row) {
+    for_each_cell([&](Index member, Index column, Scalar& cell) {
+      const double value = run_->series(member, row, column);
+      if (std::isnan(value)) return;
+      cell = static_cast<Scalar>(network_->output_scaling[column].normalise(value));
+    });
+  }
+
   void read_exog(Index step) {
     const Scaling* scaling = network_->input_scaling.data() + taps_;
     for_each_cell(cells_.data() + taps_ * lanes, run_->exog.shape[2],
@@ -132,7 +155,7 @@ class Window {
   const Network<Scalar>* network_;
   const Run<Scalar>* run_;
   MemberRange members_;
-  Index taps_, rows_, row_size_, ring_size_, inputs_size_, newest_ = 0;
+  Index taps_, rows_, row_size_, ring_size_, inputs_size_, newest_ = 0, rows_kept_ = 0;
   Buffer<Scalar> cells_;  // the inputs, then the ring of rows
 };
 

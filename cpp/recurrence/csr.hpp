@@ -1,7 +1,7 @@
 // A square sparse matrix in compressed rows, as the recurrences receive it.
 #pragma once
 
-#include "kernels/simd.hpp"
+#include "simd/packet.hpp"
 
 namespace echocast {
 

@@ -1,9 +1,9 @@
 // W r for a dense W.
 #pragma once
 
-#include "kernels/tiled_matrix.hpp"
-#include "kernels/view.hpp"
 #include "recurrence/form.hpp"
+#include "simd/tiled_matrix.hpp"
+#include "simd/view.hpp"
 
 namespace echocast {
 

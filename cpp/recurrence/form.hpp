@@ -7,7 +7,7 @@
 
 #include <numeric>
 
-#include "kernels/simd.hpp"
+#include "simd/packet.hpp"
 
 namespace echocast {
 

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "kernels/tiled_matrix.hpp"
-#include "kernels/view.hpp"
 #include "recurrence/form.hpp"
+#include "simd/tiled_matrix.hpp"
+#include "simd/view.hpp"
 
 namespace echocast {
 

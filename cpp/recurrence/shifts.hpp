@@ -6,9 +6,9 @@
 #include <optional>
 #include <tuple>
 
-#include "kernels/layout.hpp"
 #include "recurrence/csr.hpp"
 #include "recurrence/form.hpp"
+#include "simd/layout.hpp"
 
 namespace echocast {
 

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "kernels/layout.hpp"
 #include "recurrence/csr.hpp"
 #include "recurrence/form.hpp"
+#include "simd/layout.hpp"
 
 namespace echocast {
 

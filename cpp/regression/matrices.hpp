@@ -4,7 +4,7 @@
 // by size alone, so that the weights do not depend on the number of threads.
 #pragma once
 
-#include "kernels/simd.hpp"
+#include "simd/packet.hpp"
 
 namespace echocast {
 

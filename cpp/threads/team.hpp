@@ -1,9 +1,7 @@
 // Threads that take each step of one loop together.
 #pragma once
 
-#include <utility>
-
-#include "kernels/simd.hpp"
+#include "simd/layout.hpp"
 #include "threads/helpers.hpp"
 
 namespace echocast {
@@ -13,7 +11,7 @@ struct Soloist {
   Index end;
 
   static constexpr bool leads() { return true; }
-  static std::pair<Index, Index> share(Index count) { return {0, count}; }
+  static SlotRange share(Index count) { return {0, count}; }
   bool finish(Index step) const { return step + 1 < end; }
 };
 
@@ -33,9 +31,7 @@ class Team {
 
     bool leads() const { return rank == 0; }
 
-    std::pair<Index, Index> share(Index count) const {
-      return {count * rank / size, count * (rank + 1) / size};
-    }
+    SlotRange share(Index count) const { return {count * rank / size, count * (rank + 1) / size}; }
 
     // Waits until all have done their share of the step, and says whether another follows.
     bool finish(Index step) {

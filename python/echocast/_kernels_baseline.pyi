@@ -7,6 +7,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 _Array = NDArray[Any]
+_Rows = tuple[_Array | None, int, _Array | None]  # series, the row that step 0 leads to, exog
+_Kept = tuple[_Array | None, int, int]  # predictions, every, since_kept
+_Noise = tuple[_Array, _Array, int]  # each column's deviation, each member's key, the first step
 
 eigen_version: str
 compiler: str
@@ -37,53 +40,86 @@ class _Network:
     def recurrence(self) -> str: ...
     @property
     def cycles(self) -> float: ...
-    def with_readout(self, readout: _Array, usual_range: _Array, /) -> _Network: ...
-    def run(
+    def drive(
         self,
         state: _Array,
+        window: _Array | None,
         steps: int,
-        series: _Array | None = None,
-        start: int = 0,
-        exog: _Array | None = None,
-        predictions: _Array | None = None,
-        states: _Array | None = None,
-        inputs: _Array | None = None,
-        window: _Array | None = None,
-        noise: _Array | None = None,
-        noise_keys: _Array | None = None,
-        noise_step: int = 0,
-        bridges: bool = False,
-        every: int = 1,
-        since_kept: int = 0,
-        limit: float = ...,
-        threads: int = 1,
+        rows: _Rows,
+        states: _Array | None,
+        inputs: _Array | None,
+        threads: int,
+        /,
+    ) -> None: ...
+    def open_loop(
+        self,
+        readout: _Readout,
+        state: _Array,
+        steps: int,
+        rows: _Rows,
+        predictions: _Array,
+        threads: int,
+        /,
     ) -> _Array: ...
-    def run_from_rest(
-        self, series: object, steps: object, limit: float, largest: float, /
-    ) -> _Array | None: ...
-    def step(self, u: object, r: object, limit: float, /) -> tuple[_Array, _Array] | None: ...
+    def track(
+        self,
+        readout: _Readout,
+        state: _Array,
+        window: _Array,
+        steps: int,
+        rows: _Rows,
+        predictions: _Array | None,
+        threads: int,
+        /,
+    ) -> _Array: ...
+    def closed_loop(
+        self,
+        readout: _Readout,
+        state: _Array,
+        window: _Array,
+        steps: int,
+        exog: _Array | None,
+        kept: _Kept,
+        noise: _Noise | None,
+        threads: int,
+        /,
+    ) -> _Array: ...
+    def step(
+        self, readout: _Readout, state: _Array, inputs: _Array, predictions: _Array, threads: int, /
+    ) -> _Array: ...
 
-class _StreamShortcut:
+class _Readout:
+    def __init__(
+        self, network: _Network, weights: _Array, usual_range: _Array, limit: float, /
+    ) -> None: ...
+
+class _Shortcuts:
+    def __init__(self, network: _Network, readout: _Readout, largest: float, /) -> None: ...
+    def step(self, u: object, r: object, /) -> tuple[_Array, _Array] | None: ...
+    def predict(self, series: object, /) -> _Array | None: ...
+    def forecast(self, history: object, steps: object, /) -> _Array | None: ...
+
+class _StreamShortcuts:
     def __init__(
         self,
-        network: _Network,
+        model: _Shortcuts,
         state: _Array,
         window: _Array,
         counts: _Array,
         parameters: _Array,
-        batched: bool,
-        flat: bool,
-        limit: float,
-        largest: float,
+        axes: tuple[bool, bool, bool],
         /,
     ) -> None: ...
     def observe(self, rows: object, /) -> bool: ...
-    def look_ahead(self, steps: object, advancing: bool, /) -> _Array | None: ...
+    def forecast(self, steps: object, /) -> _Array | None: ...
+    def advance(self, steps: object, /) -> _Array | None: ...
 
 class _Precision:
     Recurrence: type[_Recurrence]
     Network: type[_Network]
-    StreamShortcut: type[_StreamShortcut]
+    Readout: type[_Readout]
+    Shortcuts: type[_Shortcuts]
+    StreamShortcuts: type[_StreamShortcuts]
 
 float64: _Precision
 float32: _Precision
@@ -96,6 +132,7 @@ class Rule(enum.Enum):
 def x86_level() -> int: ...
 def run_tangents(
     network: _Network,
+    readout: _Readout,
     state: _Array,
     window: _Array,
     steps: int,
@@ -104,7 +141,6 @@ def run_tangents(
     tangent_window: _Array,
     warmup: int,
     growth: _Array,
-    limit: float,
     threads: int,
     /,
 ) -> _Array: ...

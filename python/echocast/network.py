@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike
 from echocast import plots
 from echocast._base import checks, rules
 from echocast._base.checks import Array
-from echocast._engine import divergence, linearisation, loops
+from echocast._engine import linearisation, loops
 from echocast._engine.model import Model
-from echocast._engine.series import LARGEST_VALUE
 from echocast._engine.state import StreamState, checked_state
 from echocast._esn import queries, summary
 from echocast._esn.attributes import ALWAYS_ASSIGNABLE, NetworkAttributes
@@ -199,8 +198,7 @@ class EchoStateNetwork(NetworkAttributes):
         """
         model = self._model or self._trained()
         # The kernel does the checks that let the usual call, with ready arrays, stay short.
-        result: tuple[Array, Array] | None = model.readout.kernel.step(u, r, divergence.LIMIT)
-        return result or loops.one_step(
+        return model.readout.shortcuts.step(u, r) or loops.one_step(
             model, *queries.step_columns(model, u, r), self._settings.threads
         )
 
@@ -320,15 +318,12 @@ class EchoStateNetwork(NetworkAttributes):
         model = self._trained()
         if exog is not None or self._settings.upsample > 1:
             return None
-        input_map = model.input_map
-        largest = LARGEST_VALUE[model.reservoir.dtype]
-        rows: Array | None = model.readout.kernel.run_from_rest(
-            series, steps, divergence.LIMIT, largest
-        )
-        if rows is None:
-            return None
+        input_map, shortcuts = model.input_map, model.readout.shortcuts
         if steps is not None:
-            return rows if len(series) >= model.rows_to_settle else None
+            rows = shortcuts.forecast(series, steps)
+            return None if rows is None or len(series) < model.shortest_history else rows
+        if (rows := shortcuts.predict(series)) is None:
+            return None
         early = model.rows_to_settle - 1
         if input_map.reads_all:
             rows[:early] = series[:early]

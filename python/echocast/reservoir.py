@@ -1,7 +1,7 @@
 """A reservoir on its own: inputs in, states out."""
 
 import copy
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -24,8 +24,11 @@ from echocast._storage import archive
 from echocast.weights.initializers import Radius, feedback_from, recurrent_from
 from echocast.weights.matrices import read_only
 
+if TYPE_CHECKING:
+    from echocast._kernels_baseline import _Network
 
-class Reservoir(Compiled):
+
+class Reservoir(Compiled["_Network"]):
     """r[n+1] = (1 − leak_rate) r[n] + leak_rate tanh(W r[n] + Win u[n] + bias).
 
     Args:
@@ -81,7 +84,7 @@ class Reservoir(Compiled):
         self._gains: Array | None = None
         self.adopt(self._compile())
 
-    def _compile(self) -> Any:
+    def _compile(self) -> "_Network":
         drawn = self._drawn._replace(W=factored(self._drawn.W, self._sparse))
         return compile_network(with_gains(drawn, self._gains), self._dtype, self._sparse)
 
@@ -164,9 +167,8 @@ class Reservoir(Compiled):
             rows = series.stack(members)
             states = np.empty((*rows.shape[:2], self.N_units), self._dtype)
             threads = self._n_threads or extension.usable_cores()
-            self.kernel.run(
-                first[members], rows.shape[1], exog=rows, states=states, threads=threads
-            )
+            steps, given = rows.shape[1], (None, 0, rows)
+            self.kernel.drive(first[members], None, steps, given, states, None, threads)
             return states
 
         return series.collect(equally_long(series), run_together, keep_columns=True)

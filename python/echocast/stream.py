@@ -4,29 +4,31 @@ import os
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from echocast._base import checks, extension, locks, rules
+from echocast._base import checks, locks, rules
 from echocast._base.checks import Array
 from echocast._base.progress import progress_bar
 from echocast._base.seeds import Purpose
-from echocast._engine import divergence, health, long_runs, loops
+from echocast._engine import health, long_runs, loops
 from echocast._engine.model import Model
-from echocast._engine.series import LARGEST_VALUE
 from echocast._engine.state import StreamState, checked_state
 from echocast._esn import queries
 from echocast._esn.settings import Settings
 from echocast._storage import archive, streams
+
+if TYPE_CHECKING:
+    from echocast._kernels_baseline import _StreamShortcuts
 
 _ASSIGNABLE = ("state", "input_parameters")
 
 
 class _Current(NamedTuple):
     state: StreamState
-    shortcut: Any  # takes the usual small calls, in place on the state's arrays; or None
+    shortcut: "_StreamShortcuts | None"  # takes small calls, in place on the state's arrays
 
 
 class Stream:
@@ -77,7 +79,7 @@ class Stream:
         On one member, a batch of plans (B, n_steps, E) as `exog` gives a forecast for each.
         """
         shortcut = self._current.shortcut
-        if shortcut and exog is None and (rows := shortcut.look_ahead(n_steps, False)) is not None:
+        if shortcut and exog is None and (rows := shortcut.forecast(n_steps)) is not None:
             return rows
         state, steps = self.state, checks.integer("n_steps", n_steps, 0, rules.MAX_STEPS)
         state, future = queries.closed_loop(self._model, self._settings, state, exog, steps)
@@ -102,12 +104,8 @@ class Stream:
         try:
             with self._turn:
                 state, shortcut = self._current
-                is_plain = shortcut and exog is None and out is None and type(every) is int
-                if (
-                    is_plain
-                    and every == 1
-                    and (rows := shortcut.look_ahead(n_steps, True)) is not None
-                ):
+                is_plain = exog is None and out is None and type(every) is int and every == 1
+                if shortcut and is_plain and (rows := shortcut.advance(n_steps)) is not None:
                     return rows
                 steps = checks.integer("n_steps", n_steps, 0, rules.MAX_STEPS)
                 run, future = self._long_run(every), self._future(exog, state, steps)
@@ -322,13 +320,5 @@ class Stream:
 
     def _move_to(self, state: StreamState) -> None:
         """In one assignment, so that neither Ctrl-C nor another thread finds it half moved."""
-        input_map, shortcut = self._model.input_map, None
-        is_plain = not (state.noise or input_map.exog_columns or self._settings.upsample > 1)
-        if is_plain and not (state.diverged or state.unsettled):
-            shortcut = getattr(extension.kernels, self._model.reservoir.dtype).StreamShortcut(
-                self._model.readout.kernel,
-                *(state.reservoir, state.window, state.counts, state.parameters[:, None]),
-                *(state.shape.batched, state.shape.flat),
-                *(divergence.LIMIT, LARGEST_VALUE[self._model.reservoir.dtype]),
-            )
+        shortcut = None if self._settings.upsample > 1 else loops.shortcuts_for(self._model, state)
         self._current = _Current(state, shortcut)

@@ -5,9 +5,9 @@ With h the state and p = Win u + bias, a calibrated unit computes tanh(a (p + g 
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 
@@ -18,9 +18,10 @@ from echocast._engine.compiled import Dynamics, compile_network
 from echocast.weights.low_rank import LowRank
 from echocast.weights.matrices import entries, scaled
 
-_OWN_OPTIONS = {
-    "intrinsic_plasticity": ("target_mean", "target_std"),
-    "flow_control": ("target_radius", "mode"),
+_SHARED_OPTIONS = ["learning_rate", "epochs", "warmup", "min_gain", "max_gain"]
+_OPTIONS = {
+    "intrinsic_plasticity": ["target_mean", "target_std", *_SHARED_OPTIONS],
+    "flow_control": ["target_radius", "mode", *_SHARED_OPTIONS],
 }
 
 
@@ -38,15 +39,15 @@ class Calibration:
     mode: Annotated[str, partial(checks.choice, options=["local", "global"])] = "local"
 
     @classmethod
-    def parse(cls, name: str, spec: Any) -> Self:
+    def parse(cls, name: str, spec: object) -> Self:
         """From a method's name, or (name, options)."""
         if isinstance(spec, cls):
             return spec
-        is_pair = isinstance(spec, tuple | list) and len(spec) == 2 and isinstance(spec[1], Mapping)
-        method, options = spec if is_pair else (spec, {})
-        checks.known_keywords(
-            method, options, _options_of(checks.choice(name, method, _OWN_OPTIONS))
-        )
+        options: Mapping[str, object] = {}
+        if isinstance(spec, tuple | list) and len(spec) == 2 and isinstance(spec[1], Mapping):
+            spec, options = spec
+        method = checks.choice(name, spec, _OPTIONS)
+        checks.known_keywords(method, options, _OPTIONS[method])
         plan = cls(method, **rules.checked(cls, options))
         checks.number(
             f"With min_gain={plan.min_gain:g}, max_gain", plan.max_gain, low=plan.min_gain
@@ -58,8 +59,8 @@ class Calibration:
             )
         return plan
 
-    def spec(self) -> tuple[str, dict[str, Any]]:
-        return self.method, {name: getattr(self, name) for name in _options_of(self.method)}
+    def spec(self) -> tuple[str, dict[str, object]]:
+        return self.method, {name: getattr(self, name) for name in _OPTIONS[self.method]}
 
     def __repr__(self) -> str:
         return repr(self.method if self == Calibration(self.method) else self.spec())
@@ -75,7 +76,7 @@ class Calibration:
         checks.integer(f"With {max(lengths)} rows, warmup", self.warmup, 0, max(lengths) - 1)
         plastic = self.method == "intrinsic_plasticity"
         if not plastic:
-            _require_flow_is_defined(dynamics, has_plasticity=(gains[:2] != neutral[:2]).any())
+            _require_flow_is_defined(dynamics, not np.array_equal(gains[:2], neutral[:2]))
         # The kernel needs W h on its own, so the bias goes in as one more input.
         Win = np.column_stack([dynamics.Win, dynamics.bias])
         kernels = extension.kernels
@@ -87,7 +88,8 @@ class Calibration:
                 gains,
                 getattr(kernels.Rule, self.method if plastic else f"{self.mode}_flow"),
                 target_spread=self.target_std if plastic else self.target_radius,
-                **{name: getattr(self, name) for name in ["target_mean", *_SHARED_OPTIONS]},
+                target_mean=self.target_mean,
+                **{name: getattr(self, name) for name in _SHARED_OPTIONS},
             )
         except OverflowError:
             raise ValueError(
@@ -97,22 +99,12 @@ class Calibration:
         return gains
 
 
-_SHARED_OPTIONS = [
-    option.name
-    for option in fields(Calibration)[1:]
-    if not any(option.name in own for own in _OWN_OPTIONS.values())
-]
-
-
-def _options_of(method: str) -> list[str]:
-    return [*_OWN_OPTIONS[method], *_SHARED_OPTIONS]
-
-
-def _require_flow_is_defined(dynamics: Dynamics, has_plasticity: bool | np.bool_) -> None:
+def _require_flow_is_defined(dynamics: Dynamics, has_plasticity: bool) -> None:
     if dynamics.leak_rate != 1:
         raise ValueError(f"flow_control needs leak_rate=1, got {dynamics.leak_rate}.")
     W = dynamics.W
-    if not (W.diagonal.any() or W.left.any() if isinstance(W, LowRank) else entries(W).any()):
+    weights = [W.diagonal, W.left] if isinstance(W, LowRank) else [entries(W)]
+    if not any(part.any() for part in weights):
         raise ValueError("flow_control scales W, which is 0 here. Use a W with links.")
     if has_plasticity:
         raise ValueError(

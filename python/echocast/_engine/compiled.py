@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -13,6 +13,9 @@ from echocast._base.checks import Array
 from echocast.weights.low_rank import LowRank, find_low_rank
 from echocast.weights.matrices import Matrix, dense, entries
 
+if TYPE_CHECKING:
+    from echocast._kernels_baseline import _Network, _Precision
+
 # Past this share of non-zero entries, the dense product is the faster one.
 _DENSE_SHARE = 0.2
 
@@ -20,27 +23,27 @@ _Value = TypeVar("_Value")
 
 
 class cached(functools.cached_property[_Value]):
-    """Without the lock that Python 3.11 adds, which a fork can leave held for good."""
+    """A cached_property without Python 3.11's lock, which a fork can leave held for good."""
 
     def __init__(self, compute: Callable[[Any], _Value]) -> None:
         super().__init__(compute)
         self.lock = contextlib.nullcontext()
 
 
-class Compiled:
+class Compiled(Generic[_Value]):
     """Builds its kernel on first use. Pickles leave it out: it is tied to one instruction set."""
 
-    def _compile(self) -> Any:
+    def _compile(self) -> _Value:
         raise NotImplementedError
 
     @cached
-    def kernel(self) -> Any:
+    def kernel(self) -> _Value:
         return self._compile()
 
-    def adopt(self, kernel: Any) -> None:
+    def adopt(self, kernel: _Value) -> None:
         vars(self)["kernel"] = kernel
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "kernel"}
 
 
@@ -65,31 +68,43 @@ def stored_for_speed(W: Matrix, sparse: bool | None) -> Matrix:
     if sparse is None and isinstance(W, LowRank):
         return W
     if sparse is None:
-        most, values = max(_DENSE_SHARE * n, 3) * n, entries(W).ravel("K")
-        # A full matrix shows itself in its first entries.
-        sparse = not values[: int(most) + 1].all() or len(values) <= most
-        sparse = sparse and bool(np.count_nonzero(values) <= most)
+        sparse = _has_few_links(W)
     if sparse:
         return W if isinstance(W, csr_array) else csr_array(dense(W))
     checks.fits_in_memory(f"A dense W with {n:,} units", 24 * n * n, "Leave sparse=None.")
     return dense(W)
 
 
+def _has_few_links(W: Matrix) -> bool:
+    n, values = W.shape[0], entries(W).ravel("K")
+    most = max(_DENSE_SHARE * n, 3) * n
+    if len(values) > most and values[: int(most) + 1].all():  # saves counting all of a full W
+        return False
+    return bool(np.count_nonzero(values) <= most)
+
+
 def factored(W: Matrix, sparse: bool | None) -> Matrix:
     """A dense W as factors, if it has few and the choice of kernel is ours."""
-    return (sparse is None and isinstance(W, np.ndarray) and find_low_rank(W)) or W
+    if sparse is None and isinstance(W, np.ndarray):
+        return find_low_rank(W) or W
+    return W
+
+
+def kernels_for(dtype: str) -> "_Precision":
+    kernels: _Precision = getattr(extension.kernels, dtype)
+    return kernels
 
 
 def compile_network(
     dynamics: Dynamics, dtype: str, sparse: bool | None, wiring: Wiring | None = None
-) -> Any:
+) -> "_Network":
     """Without `wiring` it has no outputs, and takes its inputs as they are."""
     W, Win, bias, leak_rate = dynamics
     # Keeps every sum inside tanh finite.
     limit = float(np.finfo(dtype).max) ** 0.25
     for name, weights in ("W", entries(W)), ("Win", Win), ("The bias", bias):
         checks.finite(f"{name}, with its gain applied,", weights, limit)
-    kernels = getattr(extension.kernels, dtype)
+    kernels = kernels_for(dtype)
     if isinstance(W, np.ndarray):
         recurrence = kernels.Recurrence.dense(W)
     elif isinstance(W, LowRank):
@@ -97,6 +112,7 @@ def compile_network(
     else:
         row_starts, columns = W.indptr.astype(np.int64), W.indices.astype(np.int64)
         recurrence = kernels.Recurrence.sparse(row_starts, columns, W.data, sparse is None)
-    unscaled = np.repeat([[0.0], [1.0]], Win.shape[1], axis=1)
-    wiring = wiring or Wiring(unscaled, np.empty((2, 0)), np.empty((0, 2), np.int64))
+    if wiring is None:
+        unscaled = np.repeat([[0.0], [1.0]], Win.shape[1], axis=1)
+        wiring = Wiring(unscaled, np.empty((2, 0)), np.empty((0, 2), np.int64))
     return kernels.Network(recurrence, Win, bias, leak_rate, *wiring)

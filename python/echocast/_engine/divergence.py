@@ -37,9 +37,9 @@ class Bounds(NamedTuple):
     def cut(self, runs: Array) -> Array:
         """With NaN from the first value outside on. Time is the last axis."""
         inside = self.hold(runs)
-        return (
-            runs if inside.all() else np.where(np.logical_and.accumulate(inside, -1), runs, np.nan)
-        )
+        if inside.all():
+            return runs
+        return np.where(np.logical_and.accumulate(inside, -1), runs, np.nan)
 
 
 def usual_range(standardised_extent: Array) -> Array:

@@ -1,7 +1,6 @@
 """Whether a long run still looks like the data."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -29,10 +28,10 @@ class Health:
         to_check: What the look ahead lacked, if there was none. Then no member is ok.
     """
 
-    collapsed: Any
-    out_of_range: Any
-    diverged: Any
-    left_range_at: Any
+    collapsed: bool | Array
+    out_of_range: bool | Array
+    diverged: bool | Array
+    left_range_at: int | Array
     to_check: str | None = None
 
     @property
@@ -40,7 +39,7 @@ class Health:
         return self.to_check is None
 
     @property
-    def ok(self) -> Any:
+    def ok(self) -> bool | Array:
         flawed = self.collapsed | self.out_of_range | self.diverged
         ok = np.logical_not(flawed) & self.checked
         return ok if np.ndim(ok) else bool(ok)
@@ -55,7 +54,7 @@ class Health:
             "collapsed to a fixed point": self.collapsed,
         }
         found = [
-            f"{np.sum(flags)} of {flags.size} members {label}" if np.ndim(flags) else label
+            f"{np.sum(flags)} of {np.size(flags)} members {label}" if np.ndim(flags) else label
             for label, flags in findings.items()
             if np.any(flags)
         ]
@@ -65,12 +64,12 @@ class Health:
 
 
 def check(model: Model, state: StreamState, steps: int, exog: Array | None, threads: int) -> Health:
-    """The kernel has watched the range at every step so far, and goes on in the look ahead."""
+    """Looks ahead without noise. The state's marks already cover the steps so far."""
     input_map, ahead = model.input_map, replace(state.copy(), noise=0.0)
     loops.require_room(model, state.members, steps)
     rows = loops.advance(model, ahead, steps, exog, threads)
     movement = np.ptp(rows[:, steps // 2 :], axis=1) / input_map.output_scaling[1]
-    # Rest is right for data that never moved.
+    # If the data never varied, a fixed point is the right forecast.
     collapsed = (movement < _LEAST_MOVEMENT).all(axis=1) & input_map.varying.any()
     return _report(ahead, collapsed, None)
 
@@ -81,8 +80,9 @@ def not_checked(state: StreamState, remedy: str) -> Health:
 
 
 def _report(state: StreamState, collapsed: Array, remedy: str | None) -> Health:
-    fields = [collapsed, state.strayed_at >= 0, state.diverged_at >= 0, state.strayed_at]
-    if not state.shape.batched:
-        fields = [field.item() for field in fields]
-    collapsed, out_of_range, diverged, left_range_at = fields
-    return Health(collapsed, out_of_range, diverged, left_range_at, remedy)
+    strayed, diverged = state.strayed_at >= 0, state.diverged_at >= 0
+    if state.shape.batched:
+        return Health(collapsed, strayed, diverged, state.strayed_at, remedy)
+    return Health(
+        collapsed.item(), strayed.item(), diverged.item(), state.strayed_at.item(), remedy
+    )

@@ -25,7 +25,8 @@ def jacobian(model: Model, u: Array, r: Array, with_state: bool, threads: int) -
     )
     W, Win, _, leak = model.network.dynamics
     _, after = loops.one_step(model.in_float64, u, r, threads)
-    slopes = leak * (1 - (r + (after - r) / leak).T ** 2)
+    activations = r + (after - r) / leak  # the values of tanh
+    slopes = leak * (1 - activations.T**2)
     norm, readout = input_map.input_scaling[1], model.readout.Wout[:units].T
     direct = model.readout.Wout[units:-1].T / norm if model.network.feature_map.with_inputs else 0
     if not with_state:
@@ -40,7 +41,7 @@ def jacobian(model: Model, u: Array, r: Array, with_state: bool, threads: int) -
 def lyapunov_exponents(
     model: Model, state: StreamState, count: int, steps: int, exog: Array | None, threads: int
 ) -> Array:
-    """(members, count), largest first, for each step."""
+    """(members, count), largest first, in units of one step."""
     rng = np.random.default_rng(0)
     size = model.reservoir.units + state.window[0].size
     checks.fits_in_memory(
@@ -49,8 +50,10 @@ def lyapunov_exponents(
         "Lower k.",
     )
     # Lets the state settle and the tangents turn into the directions that grow fastest.
-    warmup, growth = min(max(steps // 10, 1), _LONGEST_WARMUP), np.empty((state.members, count))
+    warmup = min(max(steps // 10, 1), _LONGEST_WARMUP)
+    growth = np.empty((state.members, count))
     marks = extension.kernels.run_tangents(
+        model.in_float64.network.kernel,
         model.in_float64.readout.kernel,
         state.reservoir.astype(float),
         state.window.astype(float),
@@ -60,7 +63,6 @@ def lyapunov_exponents(
         rng.standard_normal((count, *state.window.shape[1:])),
         warmup,
         growth,
-        divergence.LIMIT,
         threads,
     )
     divergence.raise_if_marked(marks, range(state.members))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from echocast._engine import loops
 from echocast._engine.model import Model
 from echocast._engine.state import StreamState
 
-# About 0.1 s of work; but enough steps to repay copying the state, and few enough rows to hold.
-_LEG_CYCLES, _FEWEST_STEPS, _MOST_VALUES = 3e8, 50, 1 << 19
+_LEG_CYCLES = 3e8  # about 0.1 s
+_FEWEST_STEPS = 50  # of a leg, to repay copying the state
+_MOST_VALUES = 1 << 19  # that a leg holds in memory
 
 
 @dataclass
@@ -30,26 +30,27 @@ class LongRun:
         state: StreamState,
         steps: int,
         exog: Array | None,
-        out: Any,
+        out: object,
         show: Callable[[int], None],
         done_before: int = 0,
     ) -> Array:
         """The kept rows, in `out` if that is given."""
         start, since_kept = state.steps, int(state.counts[1]) % self.every
-        out = self._output(state, (since_kept + steps) // self.every, out)
-        leg, ahead = self._leg_steps(state), (slice(None),) * state.shape.batched
-
-        self.latest, kept = (out, start - since_kept), 0
-        while (done := state.steps - start) < steps and len(state.diverged) < state.members:
+        result = self._output(state, (since_kept + steps) // self.every, out)
+        self.latest = result, start - since_kept
+        members = [slice(None)] if state.shape.batched else []  # the index before the time axis
+        leg, done, kept = self._leg_steps(state), 0, 0
+        while done < steps and len(state.diverged) < state.members:
             count, state = min(leg, steps - done), state.copy()
             covariates = None if exog is None else exog[:, done : done + count]
             rows = loops.advance(self.model, state, count, covariates, self.threads, self.every)
-            out[*ahead, kept : (kept := kept + rows.shape[1])] = state.shape.restore(rows)
+            result[*members, kept : kept + rows.shape[1]] = state.shape.restore(rows)
+            done, kept = done + count, kept + rows.shape[1]
             self.commit(state)
-            show(done_before + done + count)
-        out[*ahead, kept:] = np.nan  # if every member has diverged
-        loops.raise_if_diverged(state, start - done_before, out)
-        return out
+            show(done_before + done)
+        result[*members, kept:] = np.nan  # if every member has diverged
+        loops.raise_if_diverged(state, start - done_before, result)
+        return result
 
     def hand_over(self, interrupt: KeyboardInterrupt, state: StreamState) -> None:
         """Give the exception the rows that led to the state, which would otherwise be lost."""
@@ -62,20 +63,16 @@ class LongRun:
         )
 
     def _leg_steps(self, state: StreamState) -> int:
-        input_map = self.model.input_map
-        by_time = max(
-            _LEG_CYCLES / (self.model.network.kernel.cycles * state.members), _FEWEST_STEPS
-        )
+        input_map, cycles = self.model.input_map, self.model.network.kernel.cycles
+        by_time = max(_LEG_CYCLES / (cycles * state.members), _FEWEST_STEPS)
         values = input_map.columns / self.every
         if input_map.exog_columns and input_map.parameters:  # the two are joined in a copy
             values += input_map.exog_columns + input_map.parameters
-        return int(min(by_time, max(_MOST_VALUES / (values * state.members), 16)))
+        by_memory = max(_MOST_VALUES / (values * state.members), 16)
+        return int(min(by_time, by_memory))
 
-    def _output(self, state: StreamState, rows: int, out: Any) -> Any:
-        input_map = self.model.input_map
-        shape = (state.members, rows, input_map.columns)[
-            not state.shape.batched : 3 - state.shape.flat
-        ]
+    def _output(self, state: StreamState, rows: int, out: object) -> Array:
+        shape = state.shape.lengths(state.members, rows, self.model.input_map.columns)
         if out is None:
             loops.require_room(self.model, state.members, rows)
             return np.empty(shape, self.model.reservoir.dtype)

@@ -1,20 +1,23 @@
 """Runs a trained model: open loop on observed rows, closed loop on its own predictions."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from echocast._base import checks
 from echocast._base.checks import Array
 from echocast._base.errors import DivergenceError
-from echocast._engine import divergence
+from echocast._engine.compiled import kernels_for
 from echocast._engine.divergence import raise_if_marked
 from echocast._engine.model import Model, Position
 from echocast._engine.network import Network, Noise
 from echocast._engine.parts import InputMap
 from echocast._engine.series import Series, equally_long, with_parameters
 from echocast._engine.state import StreamState, Unsettled, unsettled_if_any
+
+if TYPE_CHECKING:
+    from echocast._kernels_baseline import _StreamShortcuts
 
 
 def last_rows(series: Series, count: int) -> Array:
@@ -41,6 +44,18 @@ def synchronise(
         network.drive(reached, rows, 1, steps + 1, covariates, threads)
         states[members] = reached
     return Position(states, last_rows(history, max(network.input_map.lags)), history.shape)
+
+
+def shortcuts_for(model: Model, state: StreamState) -> "_StreamShortcuts | None":
+    """Small calls that work in place on the state's arrays, if nothing else needs attention."""
+    input_map = model.input_map
+    if state.noise or state.unsettled or state.diverged or input_map.exog_columns:
+        return None
+    axes = state.shape.batched, state.shape.flat, input_map.reads_one_of_several
+    arrays = state.reservoir, state.window, state.counts, state.parameters[:, None]
+    return kernels_for(model.reservoir.dtype).StreamShortcuts(
+        model.readout.shortcuts, *arrays, axes
+    )
 
 
 def advance(
@@ -91,19 +106,20 @@ def _while_unsettled(
 
     The values begin with those from before the rows. A row that is all missing settles nothing.
     """
-    counts = ~np.isnan(rows[..., input_map.is_observed]).all(axis=2)
-    too_early = counts.cumsum(axis=1) - counts < unsettled.rows_needed[:, None]
+    has_values = ~np.isnan(rows[..., input_map.is_observed]).all(axis=2)
+    seen_before = has_values.cumsum(axis=1) - has_values
+    too_early = seen_before < unsettled.rows_needed[:, None]
     known = np.concatenate([unsettled.latest[:, None], rows], axis=1)
     last_known = np.where(np.isnan(known), 0, np.arange(known.shape[1])[:, None])
     held = np.take_along_axis(known, np.maximum.accumulate(last_known, axis=1), axis=1)
-    still_needed = np.maximum(unsettled.rows_needed - counts.sum(axis=1), 0)
+    still_needed = np.maximum(unsettled.rows_needed - has_values.sum(axis=1), 0)
     return too_early[..., None], held, unsettled_if_any(still_needed, held[:, -1])
 
 
 def forecast(
     model: Model, state: StreamState, steps: int, exog: Array | None, threads: int
 ) -> Array:
-    """It uses up `state`."""
+    """In the caller's shape. Moves `state` on in place, and raises if a member diverges."""
     require_room(model, state.members, steps)
     first_step = state.steps
     result = state.shape.restore(advance(model, state, steps, exog, threads))
@@ -114,7 +130,7 @@ def forecast(
 def require_room(model: Model, members: int, rows: int) -> None:
     checks.fits_in_memory(
         f"A forecast of {members * rows:,} rows",
-        members * rows * model.input_map.columns * (4 if model.reservoir.dtype == "float32" else 8),
+        members * rows * model.input_map.columns * np.dtype(model.reservoir.dtype).itemsize,
         "Use stream.advance() with every= to keep fewer rows, or with out= to write to a memmap.",
     )
 
@@ -133,7 +149,7 @@ def raise_if_diverged(state: StreamState, first_step: int, partial: Array | None
 
 def open_loop(
     model: Model, series: Series, exog: Series | None, parameters: Array, threads: int
-) -> Any:
+) -> Array | list[Array]:
     """Row t predicts row t + 1 of the series, for as long as its covariates are known.
 
     Until the reservoir has settled, that prediction is row t itself.
@@ -157,8 +173,13 @@ def open_loop(
 def from_inputs(model: Model, state: Array, inputs: Array, threads: int) -> Array:
     """The (time, column) outputs of a model that feeds nothing back. `state` stays as it is."""
     rows = np.empty((len(inputs), model.input_map.columns))
-    marks = model.readout.kernel.run(
-        state.copy(), len(inputs), exog=inputs[None], predictions=rows[None], threads=threads
+    marks = model.network.kernel.open_loop(
+        model.readout.kernel,
+        state.copy(),
+        len(inputs),
+        (None, 0, inputs[None]),
+        rows[None],
+        threads,
     )
     raise_if_marked(marks, [0])
     return rows
@@ -167,21 +188,16 @@ def from_inputs(model: Model, state: Array, inputs: Array, threads: int) -> Arra
 def hold_input(model: Model, row: Array, steps: int, threads: int) -> Array:
     """The state of a model that feeds nothing back, after that many steps on one row of inputs."""
     state, inputs = model.network.at_rest(1), np.broadcast_to(row, (1, steps, len(row)))
-    model.network.kernel.run(state, steps, exog=inputs, threads=threads)
+    model.network.kernel.drive(state, None, steps, (None, 0, inputs), None, None, threads)
     return state
 
 
 def one_step(model: Model, inputs: Array, states: Array, threads: int) -> tuple[Array, Array]:
-    """Members are columns. All of u is given, so it runs as covariates."""
+    """The predictions and the next states. Members are columns."""
     states, members = states.astype(model.reservoir.dtype), inputs.shape[1]
     predictions = np.empty((model.input_map.columns, members), model.reservoir.dtype)
-    marks = model.readout.kernel.run(
-        states.T,
-        1,
-        exog=inputs.T[:, None],
-        predictions=predictions.T[:, None],
-        limit=divergence.LIMIT,
-        threads=threads,
+    marks = model.network.kernel.step(
+        model.readout.kernel, states.T, inputs.T[:, None], predictions.T[:, None], threads
     )
     raise_if_marked(marks, range(members))
     return predictions, states

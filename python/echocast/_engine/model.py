@@ -69,6 +69,11 @@ class Model:
         return self.network.reservoir
 
     @cached
+    def shortest_history(self) -> int:
+        """The rows that a forecast needs."""
+        return max(self.rows_to_settle, *self.input_map.lags)
+
+    @cached
     def fingerprint(self) -> int:
         """Tells a state of this model from one of the same shape that another has driven.
 

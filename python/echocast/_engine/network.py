@@ -5,15 +5,19 @@ each member's first step that diverged, and in a second row the first that stray
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from echocast._base.checks import Array
 from echocast._engine import divergence
 from echocast._engine.calibration import with_gains
-from echocast._engine.compiled import Compiled, Dynamics, cached, compile_network
+from echocast._engine.compiled import Compiled, Dynamics, cached, compile_network, kernels_for
 from echocast._engine.parts import FeatureMap, Hyperparameters, InputMap, Reservoir
+from echocast._engine.series import LARGEST_VALUE
+
+if TYPE_CHECKING:
+    from echocast._kernels_baseline import _Network, _Readout, _Shortcuts
 
 
 class Noise(NamedTuple):
@@ -25,7 +29,7 @@ class Noise(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Network(Compiled):
+class Network(Compiled["_Network"]):
     input_map: InputMap
     reservoir: Reservoir
     feature_map: FeatureMap
@@ -46,6 +50,7 @@ class Network(Compiled):
         return divergence.usual_range(self.input_map.standardised(self.input_map.extent))
 
     def readout(self, Wout: Array) -> "Readout":
+        """From (features, columns) for all members, or from a stack with one for each."""
         return Readout(self, Wout)
 
     def at_rest(self, members: int) -> Array:
@@ -67,18 +72,17 @@ class Network(Compiled):
         kept_inputs: Array | None = None,
     ) -> None:
         """Take the steps that predict rows[start:stop], whose covariates `exog` holds."""
-        kept = {"states": kept_states, "inputs": kept_inputs}
-        self.kernel.run(states, stop - start, rows, start, exog, **kept, threads=threads)
+        given = rows, start, exog
+        self.kernel.drive(states, None, stop - start, given, kept_states, kept_inputs, threads)
 
     def open_loop(
         self, readout: "Readout", rows: Array, steps: int, exog: Array | None, threads: int
     ) -> tuple[Array, Array]:
         """From rest: the predictions of the rows from the second on, and the marks."""
-        predictions = self._room(len(rows), steps)
-        states = self.at_rest(len(rows))
-        return predictions, readout.kernel.run(
-            states, steps, rows, 1, exog, predictions, threads=threads
-        )
+        states, predictions = self.at_rest(len(rows)), self._empty_rows(len(rows), steps)
+        given = rows, 1, exog
+        marks = self.kernel.open_loop(readout.kernel, states, steps, given, predictions, threads)
+        return predictions, marks
 
     def observe(
         self,
@@ -91,17 +95,11 @@ class Network(Compiled):
         predictions: Array | None = None,
     ) -> Array:
         """Take in rows, in which the prediction stands in for NaN. Gives the marks."""
-        return readout.kernel.run(
-            states,
-            rows.shape[1],
-            rows,
-            exog=exog,
-            predictions=predictions,
-            window=window,
-            bridges=predictions is not None or bool(np.isnan(rows.sum())),
-            limit=divergence.LIMIT,
-            threads=threads,
-        )
+        steps, given = rows.shape[1], (rows, 0, exog)
+        if predictions is None and not np.isnan(rows.sum()):  # the readout has nothing to do
+            self.kernel.drive(states, window, steps, given, None, None, threads)
+            return np.full((2, len(states)), -1)
+        return self.kernel.track(readout.kernel, states, window, steps, given, predictions, threads)
 
     def closed_loop(
         self,
@@ -116,45 +114,47 @@ class Network(Compiled):
         noise: Noise | None = None,
     ) -> tuple[Array, Array]:
         """The last of every so many rows, with NaN after a divergence, and the marks."""
-        rows = self._room(len(states), (since_kept + steps) // every)
-        marks = readout.kernel.run(
-            states,
-            steps,
-            exog=exog,
-            window=window,
-            predictions=rows,
-            every=every,
-            since_kept=since_kept,
-            noise=noise and noise.deviations,
-            noise_keys=noise and noise.keys,
-            noise_step=noise.first_step if noise else 0,
-            limit=divergence.LIMIT,
-            threads=threads,
+        rows = self._empty_rows(len(states), (since_kept + steps) // every)
+        marks = self.kernel.closed_loop(
+            readout.kernel, states, window, steps, exog, (rows, every, since_kept), noise, threads
         )
         for member, step in divergence.marked(marks[0]).items():
             rows[member, (since_kept + step) // every :] = np.nan
         return rows, marks
 
-    def _room(self, members: int, rows: int) -> Array:
+    def _empty_rows(self, members: int, rows: int) -> Array:
         return np.empty((members, rows, self.input_map.columns), self.reservoir.dtype)
 
-    def _compile(self) -> Any:
+    def _compile(self) -> "_Network":
         reservoir = self.reservoir
         dynamics = with_gains(reservoir.dynamics(self.hyper), self.gains)
         return compile_network(dynamics, reservoir.dtype, reservoir.sparse, self.input_map.wiring)
 
 
 @dataclass(frozen=True, eq=False)
-class Readout(Compiled):
+class Readout(Compiled["_Readout"]):
     """From a network's features to the next row, in the data's units."""
 
     network: Network
-    Wout: Array  # (features, columns)
+    Wout: Array  # (features, columns), or (members, features, columns)
 
-    def _compile(self) -> Any:
-        input_map, Wout = self.network.input_map, self.Wout
+    @cached
+    def shortcuts(self) -> "_Shortcuts":
+        """For small calls on arrays that need no conversion. It takes one Wout for all members."""
+        dtype = self.network.reservoir.dtype
+        return kernels_for(dtype).Shortcuts(self.network.kernel, self.kernel, LARGEST_VALUE[dtype])
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"network": self.network, "Wout": self.Wout}
+
+    def _compile(self) -> "_Readout":
+        network, input_map = self.network, self.network.input_map
+        stack = self.Wout if self.Wout.ndim == 3 else self.Wout[None]
         shift, scale = input_map.output_scaling
-        table = np.zeros((self.network.reservoir.units + input_map.inputs + 1, input_map.columns))
-        table[: len(Wout) - 1] = Wout[:-1] / scale
-        table[-1] = (Wout[-1] - shift) / scale
-        return self.network.kernel.with_readout(table, self.network.usual_range)
+        # The kernel's weights give standardised rows, and have a row for every input.
+        rows = network.reservoir.units + input_map.inputs + 1
+        weights = np.zeros((len(stack), rows, input_map.columns))
+        weights[:, : stack.shape[1] - 1] = stack[:, :-1] / scale
+        weights[:, -1] = (stack[:, -1] - shift) / scale
+        kernels = kernels_for(network.reservoir.dtype)
+        return kernels.Readout(network.kernel, weights, network.usual_range, divergence.LIMIT)

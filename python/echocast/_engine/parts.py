@@ -57,6 +57,11 @@ class InputMap:
         return self.observed == tuple(range(self.columns))
 
     @cached
+    def reads_one_of_several(self) -> bool:
+        """Then a flat array could be a row, or successive values of the observed column."""
+        return len(self.observed) == 1 and self.columns > 1
+
+    @cached
     def is_observed(self) -> Array:
         return np.isin(np.arange(self.columns), self.observed)
 

@@ -1,6 +1,6 @@
 """Time series in segments, and the shape in which a caller gave them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -23,6 +23,11 @@ class Shape:
     def restore(self, values: Array) -> Array:
         """Drop the axes that the caller did not use from a (series, time, column) array."""
         return values[slice(None) if self.batched else 0, :, 0 if self.flat else slice(None)]
+
+    def lengths(self, series: int, rows: int, columns: int) -> tuple[int, ...]:
+        """The shape that `restore` gives an array of those lengths."""
+        each = (rows,) if self.flat else (rows, columns)
+        return (series, *each) if self.batched else each
 
 
 class Names(NamedTuple):
@@ -112,10 +117,10 @@ def with_parameters(exog: Array | None, parameters: Array, rows: int) -> Array |
     return held if exog is None else np.concatenate([exog, held], axis=2)
 
 
-def equally_long(*series: Series | None) -> Iterator[list[int]]:
+def equally_long(*series: Series | None) -> list[list[int]]:
     """Group the segments that can run side by side."""
     groups: dict[tuple[int, ...], list[int]] = {}
     lengths = zip(*(each.lengths for each in series if each is not None), strict=True)
     for member, key in enumerate(lengths):
         groups.setdefault(key, []).append(member)
-    return iter(groups.values())
+    return list(groups.values())

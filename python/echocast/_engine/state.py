@@ -105,7 +105,7 @@ class StreamState:
         self.counts[1] = since_kept
 
 
-def checked_state(model: Model, state: Any) -> StreamState:
+def checked_state(model: Model, state: object) -> StreamState:
     """A copy of the state, if it can be one of this model."""
     input_map = model.input_map
     if not isinstance(state, StreamState):
@@ -137,8 +137,9 @@ def checked_state(model: Model, state: Any) -> StreamState:
             "state comes from another model, or from an earlier training of this one. "
             "Start a new stream with esn.stream(history=...)."
         )
-    is_timely = arrays["counts"].min() >= 0 and arrays["diverged_at"].max() <= arrays["counts"][0]
-    if not is_timely or (state.shape.flat and input_map.columns > 1):
+    counts = arrays["counts"]
+    counts_agree = counts.min() >= 0 and arrays["diverged_at"].max() <= counts[0]
+    if not counts_agree or (state.shape.flat and input_map.columns > 1):
         raise ValueError(f"state is not consistent: counts {state.counts}, {state.shape}.")
     return replace(
         state,
@@ -153,7 +154,7 @@ def _not_as_given(name: str, value: object) -> TypeError:
     return TypeError(f"state.{name} must be as the stream gave it, got {checks.show(value)}.")
 
 
-def _checked_unsettled(unsettled: Any, members: int, columns: int) -> Unsettled | None:
+def _checked_unsettled(unsettled: object, members: int, columns: int) -> Unsettled | None:
     if unsettled is None:
         return None
     if not isinstance(unsettled, Unsettled):
@@ -164,14 +165,14 @@ def _checked_unsettled(unsettled: Any, members: int, columns: int) -> Unsettled 
     )
 
 
-def checked_rows_needed(name: str, value: Any, members: int) -> Array:
+def checked_rows_needed(name: str, value: object, members: int) -> Array:
     counts = checks.finite(name, checks.shaped(name, value, (members,)), 2.0**62)
     if counts.min() < 0:
         raise ValueError(f"{name} must not be negative, got {counts.min():g}.")
     return counts.astype(np.int64)
 
 
-def _checked_array(name: str, value: Any, shape: tuple[int, ...], dtype: str) -> Array:
+def _checked_array(name: str, value: object, shape: tuple[int, ...], dtype: str) -> Array:
     values = checks.real_array(f"state.{name}", value)
     if values.shape != shape:
         raise ValueError(

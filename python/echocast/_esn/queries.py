@@ -69,7 +69,7 @@ def start(
 
 def rows_to_settle(model: Model, settings: Settings) -> int:
     """The shortest history that gives a forecast."""
-    return _rows_of_data(settings, max(model.rows_to_settle, *settings.lags))
+    return _rows_of_data(settings, model.shortest_history)
 
 
 def _rows_of_data(settings: Settings, rows_read: int) -> int:
@@ -161,7 +161,7 @@ def _refuse_row_or_column(
 ) -> None:
     """If one column is read, D values in a flat array are a row or D rows of that column."""
     is_flat = len(given) == 1 + state.shape.batched and given[-1] == input_map.columns
-    if is_flat and len(input_map.observed) == 1:
+    if is_flat and input_map.reads_one_of_several:
         if np.isnan(table[..., ~input_map.is_observed]).all():
             return  # a row with nothing in the other columns
         as_row = "rows[:, None]" if state.shape.batched else "rows[None]"

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-#include "kernels/buffer.hpp"
+#include "simd/buffer.hpp"
 
 // Packets stay in registers only if the lambda that works on a tile is inlined, and loops over
 // its packets are unrolled.

@@ -7,7 +7,7 @@
 
 #include <type_traits>
 
-#include "kernels/pair.hpp"
+#include "simd/pair.hpp"
 
 namespace echocast {
 
@@ -93,6 +93,10 @@ inline constexpr Index tile_slots = tile_packets * packet_size<Scalar>;
 
 struct SlotRange {
   Index begin, end;
+};
+
+struct MemberRange {
+  Index first, count;
 };
 
 // `count` vectors, of which vector p starts at slot first + pass + p * packet_size. UnitLanes

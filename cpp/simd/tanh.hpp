@@ -1,7 +1,7 @@
 // tanh of several packets in place. Their work overlaps, which hides its latency.
 #pragma once
 
-#include "kernels/pair.hpp"
+#include "simd/pair.hpp"
 
 namespace echocast {
 

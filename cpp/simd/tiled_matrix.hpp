@@ -3,11 +3,12 @@
 
 #include <algorithm>
 
-#include "kernels/layout.hpp"
+#include "simd/layout.hpp"
 
 namespace echocast {
 
-template <class Scalar>
+// An entry is `width` numbers: one for all members, or one for each member of a vector.
+template <class Scalar, int width = 1>
 class TiledMatrix {
  public:
   TiledMatrix() = default;
@@ -23,6 +24,16 @@ class TiledMatrix {
           tile[row - first] = static_cast<Scalar>(entry(row, column));
         }
       }
+    }
+  }
+
+  // Takes each lane from one of `count` matrices of the same shape.
+  void interleave(const TiledMatrix<Scalar>* matrices, Index count) {
+    columns_ = matrices->columns_;
+    values_.resize(matrices->values_.size() * width);
+    for (std::size_t at = 0; at < matrices->values_.size(); ++at) {
+      for (Index lane = 0; lane < count; ++lane)
+        values_[at * width + lane] = matrices[lane].values_[at];
     }
   }
 
@@ -58,7 +69,7 @@ class TiledMatrix {
       for (int pass = 0; pass < Layout::passes; ++pass) {
         sum_columns<Layout, group>(
             range.end - range.begin,
-            values_.data() + range.begin * columns_ + column * height + pass,
+            values_.data() + (range.begin * columns_ + column * height + pass) * width,
             cells + (range.begin + pass) * Layout::members,
             partial + (column * packet_size<Scalar> + pass) * Layout::members, adding);
       }
@@ -70,6 +81,18 @@ class TiledMatrix {
   }
 
  private:
+  template <class, int>
+  friend class TiledMatrix;
+
+  template <class Layout>
+  static EIGEN_ALWAYS_INLINE auto load_entry(const Scalar* weights, Index at) {
+    if constexpr (width == 1) {
+      return Layout::weights(weights + at);
+    } else {
+      return Layout::load(weights + at * width);
+    }
+  }
+
   // One pass of a few columns, whose sums stay in registers.
   template <class Layout, int group>
   EIGEN_ALWAYS_INLINE void sum_columns(Index slots, const Scalar* weights, const Scalar* cells,
@@ -80,21 +103,21 @@ class TiledMatrix {
     for (int c = 0; c < group; ++c) {
       sums[c] = adding ? Layout::load(partial + c * stride) : Vector(splat(Scalar(0)));
     }
-    for (; slots >= height; slots -= height, weights += height * columns_) {
+    for (; slots >= height; slots -= height, weights += height * columns_ * width) {
       ECHOCAST_UNROLL
       for (int p = 0; p < tile_packets; ++p, cells += stride) {
         const Vector value = Layout::load(cells);
         for (int c = 0; c < group; ++c) {
-          const auto weight = Layout::weights(weights + c * height + p * lanes);
+          const auto weight = load_entry<Layout>(weights, c * height + p * lanes);
           of_tile[c] = p ? pmadd(weight, value, of_tile[c]) : pmul(weight, value);
         }
       }
       // Added last, so that one tile need not wait for the one before.
       for (int c = 0; c < group; ++c) sums[c] = padd(sums[c], of_tile[c]);
     }
-    for (; slots > 0; slots -= lanes, weights += lanes, cells += stride) {
+    for (; slots > 0; slots -= lanes, weights += lanes * width, cells += stride) {
       for (int c = 0; c < group; ++c) {
-        sums[c] = pmadd(Layout::weights(weights + c * height), Layout::load(cells), sums[c]);
+        sums[c] = pmadd(load_entry<Layout>(weights, c * height), Layout::load(cells), sums[c]);
       }
     }
     for (int c = 0; c < group; ++c) Layout::store(partial + c * stride, sums[c]);
