@@ -170,7 +170,7 @@ def test_a_bad_update_changes_nothing():
         (b[250:].assign(id="b"), "'b' differs from 'B' only by case"),
         (b[250:].assign(t=lambda t: t.t + pd.Timedelta("30min")), "off the frequency"),
         (b[250:].assign(y=np.inf), "inf"),
-        (b[259:].assign(t=pd.Timestamp("2204-01-01")), "too many to bridge"),
+        (b[259:].assign(t=pd.Timestamp("2204-01-01")), "Check its year"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.update(pd.concat([a[250:], rows]))

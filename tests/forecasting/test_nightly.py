@@ -114,9 +114,9 @@ def test_plan_rows_do_not_move_the_origin(job, rng):
     assert "1 new" in job.update(table[103:104].assign(promo=0.5)).said
 
 
-@pytest.mark.parametrize("rows", [[203], [200, 203]])
+@pytest.mark.parametrize("rows", [[209], [202, 209], [200, 203, 205, 209]])
 def test_a_wild_value(job, rows):
-    table = daily(204)
+    table = daily(210)
     is_wild = table.index.isin(rows)
     blank = table.assign(sales=table.sales.mask(is_wild))
     expected = job.fit(table[:200]).update(blank[200:]).predict(7)
@@ -156,6 +156,78 @@ def test_the_rows_of_another_series(job, ours, other):
         job.update(table[61:].assign(shop=other))
 
 
+@pytest.mark.parametrize("column", ["status", "source_file"])
+def test_a_remark_is_no_id(job, column):
+    table = daily(61).assign(**{column: ["a"] * 60 + ["b"]}, anything=["x"] * 60 + ["y"])
+    assert "1 new" in job.fit(table[:60].drop(columns="anything")).update(table[60:]).said
+    assert "1 new" in job.fit(table[:60], series=[]).update(table[60:]).said
+
+
+def test_an_unused_number_may_be_an_id(job):
+    job.fit(daily(60).assign(Artikel=4711), target="sales")
+    with pytest.raises(ValueError, match="Fit again with 'Artikel' as the series"):
+        job.update(daily(61)[60:].assign(Artikel=4712))
+
+
+@pytest.mark.parametrize("code", [-9999, 9999])
+def test_a_code_that_the_fit_did_not_have(job, code):
+    job.fit(daily(14))
+    for row in range(14, 18):
+        assert "code for a missing value" in job.update(daily(18)[row:][:1].assign(sales=code)).said
+    assert job.predict(7).sales.between(80, 150).all()
+
+
+def test_a_jump_that_would_lock_out_the_real_rows(job):
+    table = shops("ab", 300)
+    job.fit(table[table.day < "2023-05-01"])
+    with pytest.raises(ValueError, match="--append"):
+        job.update(table[299:300])
+    with pytest.raises(ValueError, match="Check its year"):
+        job.update(table[:1].assign(shop="c", day=pd.Timestamp("2033-05-01")))
+    job.update(table[299:300], append=True).update(table[-1:])
+    years = pd.DataFrame({"Year": [*range(1990, 2024), 2034], "y": daily(35).sales})
+    with pytest.raises(ValueError, match="Check its year"):
+        job.fit(years[:34]).update(years[34:])
+
+
+@pytest.mark.parametrize(("frequency", "start"), [("h", "2024-10-12"), ("MS", "2024-04-01")])
+def test_summer_time_that_shows_only_in_an_update(job, frequency, start):
+    times = pd.date_range(start, periods=400, freq=frequency, tz="Europe/Berlin")
+    table = pd.DataFrame({"at": times.astype(str), "y": daily(400).sales})
+    cut, stop = (300, 390) if frequency == "h" else (7, 9)
+    result = job.fit(table[:cut]).update(table[cut:stop]).predict(6)
+    assert result["at"].astype(str).tolist() == table["at"][stop:][:6].tolist()
+
+
+def test_an_hourly_job_through_the_repeated_hour(job):
+    times = pd.date_range("2024-10-12", periods=366, freq="h", tz="Europe/Berlin")
+    table = pd.DataFrame({"day": times.tz_localize(None), "y": daily(366).sales})
+    expected = job.fit(table[:360], timezone="Europe/Berlin").update(table[360:]).predict(3)
+    job.fit(table[:360], timezone="Europe/Berlin")
+    for row in range(360, 366):
+        job.update(table[row : row + 1])
+    assert_same(job.update(table[363:]).predict(3), expected)
+
+
+@pytest.mark.parametrize(("usual", "own"), [("B", "D"), ("D", "7D")])
+@pytest.mark.parametrize("start", ["2024-05-13", "2024-05-18"])
+def test_a_new_series_finds_its_own_calendar(usual, own, start):
+    old = shops("ab", 100).assign(
+        day=np.tile(pd.date_range(end="2024-05-10", periods=100, freq=usual), 2)
+    )
+    new = daily(16).assign(shop="c", day=pd.date_range(start, periods=16, freq=own))
+    job = InPython().fit(old)
+    for row in range(16):
+        job.update(new[row : row + 1])
+    assert job.model.summary().iloc[2][["rows", "gaps"]].tolist() == [16, 0]
+
+
+def test_a_new_series_without_a_value_waits(job):
+    table = shops("abc", 61).query("day == day.max()").assign(sales=[99, 99, np.nan])
+    assert "'c': left out" in job.fit(shops("ab", 60)).update(table).said
+    assert job.model.summary().rows.tolist() == [61, 61]
+
+
 def test_repeats_change_nothing(job):
     table = daily(400)
     expected = job.fit(table[:200]).update(table[200:]).predict(7)
@@ -175,6 +247,12 @@ def test_repeats_without_times(job, rows):
     with pytest.raises(ValueError, match="--append"):
         job.update(new)
     assert job.update(new, append=True).model.summary().rows[0] == 60 + 2 * rows
+
+
+def test_an_older_file_without_times(job):
+    first, second = (daily(80)[["sales"]][at : at + 10].reset_index(drop=True) for at in (60, 70))
+    with pytest.raises(ValueError, match="--append"):
+        job.fit(daily(60)[["sales"]]).update(first).update(second).update(first)
 
 
 def test_values_that_often_repeat_are_new_without_times(job, rng):

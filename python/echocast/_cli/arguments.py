@@ -103,7 +103,7 @@ def _parser() -> ArgumentParser:
         "--revise", action="store_true", help="take another value for a known time as a correction"
     )
     update.add_argument(
-        "--append", action="store_true", help="take rows without times as new, even if they repeat"
+        "--append", action="store_true", help="take rows as new despite a long pause or a repeat"
     )
     for each in forecast, predict:
         each.add_argument("--future", help="a table of the covariates' future values")

@@ -1,7 +1,8 @@
 """What a Forecaster holds after a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from echocast._base import checks
@@ -27,8 +28,22 @@ class Fitted:
         return next(iter(self.series.values())).track.timeline
 
     def read(self, table: pd.DataFrame, how: Reading) -> list[Rows]:
-        line = self.timeline
-        return reading.read_later(table, how, self.options.hints, line.zone, line.kind != "counter")
+        track = next(iter(self.series.values())).track
+        span = track.timeline.at(np.linspace(track.start, track.end - 1, 25).astype(int))
+        return reading.read_later(table, how, self.options.hints, span)
+
+    def in_zone(self, zone: str | None) -> "Fitted":
+        """For one that has the offsets of its own at all the times so far."""
+        if zone == self.timeline.zone:
+            return self
+        series = {}
+        for key, model in self.series.items():
+            line = replace(model.track.timeline, zone=zone)
+            checkpoints = [replace(each, calendar=line) for each in model.checkpoints]
+            series[key] = SeriesModel(
+                replace(model.track, timeline=line), checkpoints, model.is_fit
+            )
+        return replace(self, series=series)
 
 
 def remark_on(models: list[SeriesModel], options: Options) -> None:

@@ -129,7 +129,8 @@ class Forecaster:
 
         Args:
             revise: Take another value for a known time as a correction, and not as an error.
-            append: Take rows without times as new, even if they equal the last ones.
+            append: Take rows as new even if they come after a long pause, or have no times and
+                equal earlier ones.
             executor: As for `fit`.
         """
         revise, append = checks.flag("revise", revise), checks.flag("append", append)

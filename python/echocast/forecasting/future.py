@@ -67,7 +67,9 @@ def _from_table(
 
     series = tuple(columns.series[at] for at in present)
     how = replace(
-        fitted.reading, columns=replace(columns, targets=(), series=series, numbered=numbered)
+        fitted.reading,
+        columns=replace(columns, targets=(), series=series, numbered=numbered),
+        constants=tuple(each for each in fitted.reading.constants if names.is_owner(each[0])),
     )
     found = fitted.read(table.reset_index(drop=True) if numbered else table, how)
     by_key = {tuple(map(ids.as_text, rows.key)): rows for rows in found}

@@ -45,7 +45,7 @@ def from_arrays(arrays: Mapping[str, Array]) -> tuple[Options, Fitted | None]:
         return options, None
     pool = Pool(checks.real_array("numbers", archive.entry(arrays, "numbers")).ravel())
     if archive.version_of(arrays) < 3:
-        reading = Reading(records.read(Columns, fit["columns"]))
+        reading = Reading(records.read(Columns, fit["columns"]), absent="gap")
         models = list(_from_version_2(fit["series"], reading, pool))
     else:
         reading = records.read(Reading, fit["reading"])

@@ -58,9 +58,14 @@ class SeriesModel:
         return sum(each.outliers for each in self.checkpoints) + int(self.wild.sum())
 
     @property
+    def is_young(self) -> bool:
+        """Whether it was fitted to so few values that it is fitted again as it grows."""
+        return self.is_fit and self.checkpoints[0].end < _FEWEST_REPLAYED
+
+    @property
     def oldest_open(self) -> int:
         """The first position whose row may still change."""
-        oldest = self.track.end - self._replayed_rows
+        oldest = self.track.end - self.open_rows
         return oldest if self.is_fit else max(oldest, self.checkpoints[0].end)
 
     def rows_to_refit(self, track: Track, first_change: int) -> int | None:
@@ -79,14 +84,14 @@ class SeriesModel:
     def following(self, track: Track) -> Self:
         """With a track that has changed only after the checkpoint."""
         model = replace(self, track=track)
-        position = track.end - self._replayed_rows
+        position = track.end - self.open_rows
         if position <= self.checkpoints[0].end:
             return model
         kept = track.between(max(track.start, position - MOST_ROWS), track.stop)
         return type(self)(kept, model._replayed(position), is_fit=False)
 
     @property
-    def _replayed_rows(self) -> int:
+    def open_rows(self) -> int:
         """Two of the longest season. The year counts only where there is no other."""
         lags = [
             season.lag

@@ -1,20 +1,20 @@
 """Takes rows into a fitted model as they really come: again, late, corrected, or of new series."""
 
-import collections
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from echocast._base import checks
 from echocast._base.checks import Array
+from echocast.forecasting import arrivals, jobs, series_model
 from echocast.forecasting import fitted as fits
-from echocast.forecasting import jobs, series_model
 from echocast.forecasting.fitted import Fitted
 from echocast.forecasting.series_model import SeriesModel
 from echocast.forecasting.tables import ids, panel, reading
 from echocast.forecasting.tables.ids import Key
 from echocast.forecasting.tables.panel import Placed
 from echocast.forecasting.tables.reading import Rows
+from echocast.forecasting.tables.times import zones
 from echocast.forecasting.tables.tracks import Track
 
 
@@ -54,18 +54,21 @@ def take(
 ) -> tuple[Fitted, Update]:
     how, report = fitted.reading, Update()
     table = reading.later_table("new_rows", new_rows, how)
-    if append and not how.columns.numbered:
-        raise ValueError("append is for rows without times, but these have them. Leave it out.")
     if table.empty:
         return fitted, report
     series = fitted.read(table, how)
     keys = ids.recognised([rows.key for rows in series], fitted.series)
     series = [replace(rows, key=key) for rows, key in zip(series, keys, strict=True)]
+    fitted = arrivals.with_calendars(fitted.in_zone(zones.name_of(series[0].source)), series)
     known = {
-        rows.key: _placed(rows, fitted, append) for rows in series if rows.key in fitted.series
+        rows.key: arrivals.of_known(rows, fitted, append)
+        for rows in series
+        if rows.key in fitted.series
     }
-    newcomers = _newcomers([rows for rows in series if rows.key not in known], fitted)
-    ends = _ends([*known.values(), *newcomers], fitted)
+    newcomers = arrivals.of_new([rows for rows in series if rows.key not in known], fitted)
+    if not append:
+        arrivals.refuse_far_times([*known.values(), *newcomers], fitted)
+    ends = arrivals.ends_after([*known.values(), *newcomers], fitted)
 
     tracks = {}
     for key, model in fitted.series.items():
@@ -91,85 +94,19 @@ def take(
     return replace(fitted, series=fitted.series | models) if models else fitted, report
 
 
-def _placed(rows: Rows, fitted: Fitted, append: bool) -> Placed:
-    track = fitted.series[rows.key].track
-    if not (fitted.reading.columns.numbered and (append or rows.times.clock[0] == 0)):
-        return panel.place(rows, track.timeline)
-    if not append and (count := _overlap(track.past, rows.values)):
-        raise ValueError(
-            f"The first {count:,} new row(s){ids.of_series(rows.key)} equal the model's last. "
-            "Without times they may be repeats or new. Leave them out, or give --append "
-            "(append=True in Python)."
-        )
-    return rows, track.timeline, track.end + rows.times.clock - rows.times.clock[0]
-
-
-def _overlap(known: Array, new: Array) -> int:
-    """How many of the new rows start by repeating the last known ones, beyond chance."""
-    known, new = np.nan_to_num(known), np.nan_to_num(new)
-    starts = np.flatnonzero((known == new[0]).all(axis=1))
-    for count in len(known) - starts[starts >= len(known) - len(new)]:
-        if known[-count:].any() and np.array_equal(known[-count:], new[:count]):
-            # How often so many rows have repeated those just before them.
-            repeats = (known[count:] == known[:-count]).all(axis=1)
-            misses = np.append(0, np.cumsum(~repeats))
-            runs = misses[count:] == misses[:-count]
-            chance = runs.mean() if runs.size else 0.0
-            return int(count) if chance == 0 or (count == len(new) and chance < 0.1) else 0
-    return 0
-
-
-def _newcomers(series: list[Rows], fitted: Fitted) -> list[Placed]:
-    if not series:
-        return []
-    alike = {ids.loosely(key): key for key in fitted.series}
-    for rows in series:
-        if (other := alike.setdefault(ids.loosely(rows.key), rows.key)) is not rows.key:
-            raise ValueError(
-                f"The series {ids.describe(rows.key)} differs from {ids.describe(other)} only by "
-                "case, spaces or zeros. Spell it alike, or fit again if it is another series."
-            )
-    series = panel.with_values(series, fitted.reading)
-    if fitted.reading.absent == "zero":
-        placed = [panel.place(rows, fitted.timeline) for rows in series]
-        for each in placed:
-            _refuse_far_times(each, next(iter(fitted.series.values())).track)
-        return placed
-    lines = [replace(m.track.timeline, anchor=0, anchor_at=0) for m in fitted.series.values()]
-    placed = panel.on_own_timelines(series, collections.Counter(lines).most_common(1)[0][0])
-    for each in placed:
-        panel.refuse_far_times(*each)
-    return placed
-
-
-def _ends(placed: list[Placed], fitted: Fitted) -> dict[Key, int]:
-    """Where each series ends now. If zeros have no row, all go on to the latest of any."""
-    ends = {rows.key: panel.end_of(rows, positions) for rows, _, positions in placed}
-    if fitted.reading.absent != "zero":
-        return ends
-    # Their timelines differ only in where they begin to count.
-    offsets = {key: model.track.timeline.anchor_at for key, model in fitted.series.items()}
-    offsets |= {rows.key: line.anchor_at for rows, line, _ in placed}
-    so_far = [(key, model.track.end) for key, model in fitted.series.items()]
-    latest = max(end - offsets[key] for key, end in [*so_far, *ends.items()])
-    return {key: latest + offset for key, offset in offsets.items()}
-
-
-def _refuse_far_times(placed: Placed, track: Track) -> None:
-    rows, line, positions = placed
-    if positions.max(initial=0) >= track.stop:
-        panel.refuse_sparse(rows, positions, track.stop)
-        every = np.union1d(np.arange(min(track.start, track.stop - 60), track.stop), positions)
-        panel.refuse_far_times(rows, line, positions, every)
-
-
 def _open_rows(
     placed: Placed, model: SeriesModel, end: int, revise: bool, report: Update
 ) -> tuple[Rows, Array]:
     """The rows that are recent enough to change. An older one must say nothing new."""
     (rows, line, positions), track = placed, model.track
-    _refuse_far_times(placed, track)
-    adds, corrects = track.compare(rows, positions)
+    if len(positions):
+        panel.refuse_sparse(rows, positions, track.stop)
+    adds, corrects, is_old_plan = track.compare(rows, positions)
+    if is_old_plan.any():
+        checks.warn(
+            f"The row for {rows.describe(int(is_old_plan.argmax()))} has no target, so its other "
+            "covariates count as an old plan and are left out. To correct them, give its target."
+        )
     if track.start > 0 and (is_forgotten := positions < track.start).any():
         checks.warn(
             f"{is_forgotten.sum():,} row(s) are older than any that the model keeps, and are left "

@@ -225,7 +225,7 @@ def test_folds_line_up_with_the_data():
     ramps = [np.arange(900.0), 5000 + np.arange(300.0)]
     settings = Settings().changed(lags=[2], t_val=40)
     data = read_dataset(settings, ramps, [-ramp for ramp in ramps])
-    for test in Validation(settings, data, "k_fold", 10).tests:
+    for test in Validation(settings, data, "k_fold").tests:
         assert_array_equal(np.diff(np.hstack([test.folds.history, test.truth]), axis=1), 1)
         assert_array_equal(test.folds.exog, -test.truth)
         assert_array_equal(test.folds.history_exog, -test.folds.history[:, 2:])

@@ -92,6 +92,7 @@ def test_weeks_in_parts(job, spell, last):
         lambda months: {"Jahr": months.year, "Monat": months.month},
         lambda months: {"année": months.year, "mois": months.month},
         lambda months: {"Month": months.month_name(), "Fiscal Year": months.year},
+        lambda months: {"Year": months.year % 100, "Mo": months.strftime("%b")},
         lambda months: {"p": 100 * months.year + months.month},
     ],
 )
@@ -129,7 +130,10 @@ def test_a_zone_by_its_abbreviation_newest_first(job):
     assert str(job.predict(1).stamp[0]) == "2024-10-24 03:00:00+05:30"
 
 
-@pytest.mark.parametrize("spelling", ["%d janvier %Y", "%H:%M", "%Y-%m-%d %H.%M Uhr", "%d/%m"])
+@pytest.mark.parametrize(
+    "spelling",
+    ["%d janvier %Y", "%H:%M", "%Y-%m-%d %H.%M Uhr", "%d/%m", "%d.%m.", "%Y_%m_%d", "Day %j"],
+)
 def test_times_that_are_not_understood_are_not_counted(job, spelling):
     times = pd.date_range("2024-01-01", periods=28, freq="25h").strftime(spelling)
     with pytest.raises(ValueError, match=r"'when' has .* not a known spelling"):
@@ -206,6 +210,69 @@ def test_a_column_for_each_period(job):
     assert job.update(table[["country", "2021"]]).predict(1).time.tolist() == [2022, 2022]
 
 
+@pytest.mark.parametrize(
+    ("spell", "following"),
+    [
+        (lambda n: f"{2001 + n}/{n + 2:02}", "2021"),
+        (lambda n: f"FY{2001 + n}", "2021"),
+        (lambda n: 2001.0 + n, "2021"),
+        (lambda n: f"{2020 + n // 12}{n % 12 + 1:02}", "2021-09-01"),
+    ],
+)
+def test_other_periods_as_columns(job, spell, following):
+    table = pd.DataFrame(
+        [noise(20), 5 * noise(20)], pd.Index(["a", "b"], name="country"), map(spell, range(20))
+    )
+    assert dates_of(job.fit(table).predict(1).time) == [following] * 2
+    assert len(Forecaster().fit(table.rename_axis(None)).predict(1)) == 2
+
+
+@pytest.mark.parametrize("dtype", ["int16", "int32", "Int32", "uint16"])
+def test_years_of_any_integer_type_and_order(dtype):
+    series = pd.Series(np.arange(30.0), pd.Index(range(1990, 2020), dtype))
+    for table in series.rename_axis("year"), series[::-1]:
+        assert Forecaster().fit(table).predict(1).iloc[0, :2].tolist() == pytest.approx([2020, 30])
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda t: {"Reading Date": t.strftime("%Y-%m-%d"), "Reading Time": t.strftime("%H:%M")},
+        lambda t: {"dteday": t.normalize(), "hr": t.hour, "Min": t.minute},
+        lambda t: {"Date": t.normalize(), "Time": 100 * t.hour + t.minute},
+    ],
+)
+def test_a_date_and_a_time_of_day(job, spell):
+    times = pd.date_range("2024-01-01", periods=150, freq="30min")
+    result = job.fit(pd.DataFrame(spell(times[:149])).assign(y=noise(149))).predict(1)
+    assert list(pd.to_datetime(result.iloc[:, 0])) == [times[149]]
+
+
+def test_times_that_cannot_be_told(job):
+    months, hours = (
+        pd.date_range("2020-04", periods=48, freq="MS"),
+        pd.date_range("2024", periods=48, freq="h"),
+    )
+    for columns, message in [
+        ({"Fiscal Year": months.year + (months.month >= 4), "Month": months.month}, "fiscal year"),
+        ({"date": daily(48).day.dt.strftime("%y%m%d")}, "may be a date"),
+        ({"date": daily(48).day.dt.strftime("%d%m%Y")}, "may be a date"),
+        ({"day": hours.normalize(), "HE": hours.hour + 1}, "--time day HE"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            job.fit(pd.DataFrame(columns).assign(y=noise(48)))
+
+
+def test_a_label_that_changes_now_and_then_is_no_id(job):
+    table = daily().assign(Location=["old"] * 90 + ["new"] * 110, exported=pd.Timestamp("2025"))
+    table["weekday_id"] = table.day.dt.day_of_week
+    assert len(job.fit(table, target="sales").predict(1)) == 1
+    years = pd.DataFrame(
+        {"year": range(1990, 2020), "exported": pd.Timestamp("2025"), "y": noise(30)}
+    )
+    assert job.fit(years).predict(1).year[0] == 2020
+
+
 def test_years_as_names_of_series(job):
     table = daily().assign(**{"2001": 1.5, "2002": 2.5, "2003": 3.5})
     assert len(job.fit(table).model.columns.targets) == 4
@@ -253,7 +320,7 @@ def test_rows_only_for_days_with_sales(job, rng):
 
 
 def test_lost_zeros_of_takings_and_of_orders(job, rng):
-    for sizes in 9.99, rng.integers(5, 30, 2400):
+    for sizes in 9.99, rng.choice([4.99, 7.5, 12.99], 2400), rng.integers(5, 30, 2400):
         with pytest.raises(ValueError, match="--absent zero"):
             job.fit(sparse_sales(rng, sizes))
 
@@ -273,6 +340,7 @@ def test_days_that_all_series_lack_are_no_zeros(job, rng):
 def test_a_dash_or_blank_on_sundays(job, mark):
     table = daily(196).astype({"sales": object})
     table.loc[table.day.dt.day_of_week == 6, "sales"] = mark
+    table.loc[3, "sales"] = -5
     with pytest.raises(ValueError, match="--absent zero"):
         job.fit(table)
     job.fit(table[:189], absent="zero").update(table[189:])
@@ -295,7 +363,7 @@ def test_a_measured_covariate_with_gaps_is_not_zero_there(job, rng):
     assert job.model.columns.exog == (("heat", "number"),)
 
 
-@pytest.mark.parametrize("code", [-9999, -999, 9999, -1, 999.9])
+@pytest.mark.parametrize("code", [-9999, -999.25, 9999, -1, 999.9, -8888, 1e20])
 def test_codes_for_missing(job, code):
     table = daily(211)
     table.loc[::15, "sales"] = code
@@ -309,6 +377,8 @@ def test_nines_among_the_other_values_are_no_code(job):
     table = daily(level=900)
     table.loc[::15, "sales"] = 999
     assert job.fit(table).model.gaps == 0
+    table = daily(level=15)
+    assert job.fit(table.assign(sales=table.sales.mask(table.index % 7 == 5, 99))).model.gaps == 0
 
 
 def test_the_id_of_a_plan(job, rng):

@@ -7,6 +7,7 @@ from echocast.forecasting.seasonality import Season
 
 # So many far values in a row are a new level.
 _RUN = 3
+_TIMES = 20  # the largest earlier value
 
 
 def find(values: Array, covariates: Array, seasons: list[Season], spare: int = 0) -> Array:
@@ -14,7 +15,8 @@ def find(values: Array, covariates: Array, seasons: list[Season], spare: int = 0
     rows = np.flatnonzero(_is_far(values, values, spare))
     if len(rows):
         rows = rows[~_stands_out(covariates)[rows]]
-    for season in seasons[-1:]:  # one that comes back each year is real
+    # One that comes back after a long season, such as the year, is real.
+    for season in (season for season in seasons[-1:] if season.lag > 7):
         apart = np.abs(np.abs(rows[:, None] - rows) - season.period)
         rows = rows[~(apart <= 1 + season.period / 50).any(axis=1)]
     return rows
@@ -26,12 +28,16 @@ def among_new(
     """A mask over the values from row `first` on. `earlier` outliers came before those."""
     wild = np.zeros(len(values), bool)
     wild[find(values, covariates, seasons, earlier + _RUN - 1)] = True
+    # Peaks like those that the fit took for real are real again.
+    wild &= _is_far(values, values[:first], earlier, unsure=True)
+    # A misplaced decimal point shows in a series of any length, however often it happens.
+    sizes = np.sort(np.abs(values[:first][~np.isnan(values[:first])]))
+    if len(sizes) > earlier + 2 and np.median(sizes) > 0:
+        wild |= (np.abs(values) > _TIMES * sizes[-1 - earlier]) & ~_stands_out(covariates)
     if wild[first:].any():
         known = np.flatnonzero(~np.isnan(values))
         for run in np.split(known, np.flatnonzero(np.diff(wild[known])) + 1):
             wild[run] &= len(run) < _RUN
-        # Peaks like those that the fit took for real are real again.
-        wild &= _is_far(values, values[:first], earlier, unsure=True)
     return wild[first:]
 
 

@@ -6,34 +6,41 @@ import numpy as np
 
 from echocast._base.checks import Array
 
-_NINES = [10.0**digits - less for digits in range(2, 11) for less in (1, 0.1, 0.01)]
-_CODES = np.array([-1, -32_768, 32_767, 65_535, -(2**31), 2**31 - 1, *_NINES, *-np.array(_NINES)])
+# Without their signs and decimals, as in -999.25. Anything over _HUGE is a fill value too.
+_CODES = [int(digit * count) for digit in "789" for count in range(3, 11)]
+_CODES += [32_767, 32_768, 65_535, 2**31 - 1, 2**31]
+_HUGE = 1e19
 
 
-def missing_codes(values: Array, groups: list[Array]) -> list[float]:
-    """Values such as -9999 that lie far from all the others, in each series that has them."""
-    if not (is_suspect := np.isin(values, _CODES)).any():
+def missing_codes(values: Array, groups: list[Array], extent: tuple[float, ...]) -> list[float]:
+    """Values such as -9999 that lie far from all the others, in each series that has them.
+
+    `extent` is the range of the fit's values, if these are later ones.
+    """
+    size = np.floor(np.abs(values))
+    is_suspect = np.isin(size, _CODES) | (size >= _HUGE) | (values == -1) | (np.ceil(values) == -99)
+    if not is_suspect.any():
         return []
     verdicts: dict[float, list[bool]] = {}
     for rows in (rows for rows in groups if is_suspect[rows].any()):
-        rest = values[rows][~is_suspect[rows]]
-        if len(rest := np.unique(rest[~np.isnan(rest)])) >= 3:
-            for code in np.unique(values[rows][is_suspect[rows]]):
-                verdicts.setdefault(code, []).append(_is_code(code, rest[0], rest[-1]))
-    # A large value on its own may be real.
-    return [
-        float(code)
-        for code, each in verdicts.items()
-        if all(each) and (code < -1 or (values == code).sum() > 1)
-    ]
+        own = values[rows]
+        rest = np.append(own[~is_suspect[rows] & ~np.isnan(own)], extent)
+        if len(rest) and np.ptp(rest):
+            for code in np.unique(own[is_suspect[rows]]):
+                verdicts.setdefault(code, []).append(_is_code(code, rest.min(), rest.max()))
+    codes = [float(code) for code, each in verdicts.items() if all(each)]
+    # A large value may be real if it comes only once, or most of the time.
+    return [c for c in codes if c < -1 or extent or 1 < (values == c).sum() < len(values) / 2]
 
 
 def _is_code(code: float, low: float, high: float) -> bool:
+    if abs(code) >= _HUGE:
+        return abs(code) > 1e6 * max(abs(low), abs(high))
     if code > 0:
         return code > 3 * max(abs(low), abs(high))
     if code == -1:
         return low > 5 and low - code > (high - low) / 2
-    return low - code > high - low or (low >= 0 and code <= -999)
+    return low - code > high - low or (low >= 0 and code <= -777)
 
 
 def is_amount(values: Array, blank: Array, targets: Array, groups: list[Array]) -> bool:
@@ -91,8 +98,10 @@ def lacks_its_zeros(values: Array) -> bool:
     in_units = np.abs(multiples - multiples.round()).max() < 1e-6 and (least == 1 or np.ptp(counts))
     if in_units and (multiples == 1).mean() >= 0.05 and holes >= 0.02 * len(counts):
         return True
-    # Occasional orders, of any size.
-    return bool(is_whole and holes >= 0.3 * len(counts) and least <= 0.6 * np.median(positive))
+    # Occasional orders of any size, or their takings.
+    is_money = np.abs(counts - counts.round(2)).max() < 1e-6
+    are_many = holes >= (0.3 if is_whole else 0.5) * len(counts)
+    return bool(is_money and are_many and least <= 0.7 * np.median(positive))
 
 
 def follow_the_calendar(positions: Array, blank: Array, periods: Iterable[int]) -> bool:

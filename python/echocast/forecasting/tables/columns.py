@@ -74,7 +74,7 @@ def as_table(name: str, value: object) -> pd.DataFrame:
         if label is None and level.dtype.kind not in "iu":
             column = pd.Series(level)
             is_time = dates.holds_dates(column) or dates.resembles_times(column)
-            label = "time" if is_time else f"level_{at}" if value.index.nlevels > 1 else "index"
+            label = "time" if is_time else f"level_{at}" if value.index.nlevels > 1 else "label"
         if label is not None:
             moved.append(label)
             if label not in table.columns:

@@ -10,8 +10,8 @@ _PART_WORDS = {
     "day": "day tag día dia jour giorno dag",
     "day of year": "doy dayofyear",
     "weekday": "weekday dow dayofweek wochentag",
-    "hour": "hour stunde hora heure ora uur",
-    "minute": "minute minuto",
+    "hour": "hour hr stunde hora heure ora uur",
+    "minute": "minute min minuto",
     "second": "second sekunde",
     "date": "date datum fecha",
     "time": "time zeit uhrzeit",
@@ -25,13 +25,15 @@ _PHRASES = {
     "month year": "month",
     "hour day": "hour",
 }
-_QUALIFIERS = {"iso", "fiscal", "calendar", "of", "no", "nr", "num", "number", "name"}
+_QUALIFIERS = {"iso", "fiscal", "calendar", "of", "no", "nr", "num", "number", "name", "ending"}
 _STAMPS = {"datetime", "timestamp", "ds", "ts", "epoch", "unix"}
 _COUNTERS = {"t", "step", "period", "index"}
 _ROW_NUMBERS = {"no", "nr", "row", "#"}
 _SERIES_IDS = {"id", "series", "series_id", "unique_id", "item_id"}
 _OWNERS = {"id", "shop", "store", "branch", "site", "station", "location", "region", "country"}
 _OWNERS |= {"item", "sku", "product", "customer", "account", "sensor", "device", "machine"}
+_REMARKS = {"status", "type", "kind", "source", "file", "note", "comment", "version"}
+_REMARKS |= {"flag", "quality", "scenario", "run", "batch", "export"}
 
 
 def plain(name: object) -> str:
@@ -71,6 +73,11 @@ def is_row_number(name: object) -> bool:
 
 def is_series_id(name: object) -> bool:
     return plain(name) in _SERIES_IDS
+
+
+def is_remark(name: object) -> bool:
+    """Whether it says something about the row or the file, and not whose values these are."""
+    return bool(_REMARKS & set(_words(name)) or time_words(name))
 
 
 def is_owner(name: object) -> bool:

@@ -4,13 +4,14 @@ import collections
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from echocast._base import checks
 from echocast._base.checks import Array
 from echocast.forecasting.tables import blanks, ids
 from echocast.forecasting.tables.reading import Reading, Rows
 from echocast.forecasting.tables.times import frequency, zones
-from echocast.forecasting.tables.times.timeline import DAY, Timeline, Times
+from echocast.forecasting.tables.times.timeline import Timeline, Times
 from echocast.forecasting.tables.tracks import Track
 
 # Absent rows may outnumber the others by this much.
@@ -25,9 +26,9 @@ Placed = tuple[Rows, Timeline, Array]  # rows, and their positions on a timeline
 
 def first_tracks(series: list[Rows], reading: Reading) -> tuple[list[Track], Reading]:
     """For a fit, with what the table means by a blank target."""
-    series = with_values(series, reading)
-    if not series:
-        raise ValueError(f"The target {reading.columns.targets[0]!r} has no values. Name another.")
+    lacking = reading.columns.targets[np.isnan(series[0].values).all(axis=0).argmax()]
+    if not (series := with_values(series, reading)):
+        raise ValueError(f"The target {lacking!r} has no values. Leave it out.")
     if reading.absent == "zero":
         placed = _on_one_timeline(series)
         reading = replace(reading, blank_is_zero=_blank_zeros(placed, reading))
@@ -52,19 +53,13 @@ def first_tracks(series: list[Rows], reading: Reading) -> tuple[list[Track], Rea
 
 
 def with_values(series: list[Rows], reading: Reading) -> list[Rows]:
-    """Without those that so far have only a plan. Any other needs a value of each target."""
-    planned = [bool(reading.columns.exog) and np.isnan(rows.values).all() for rows in series]
-    begun = [rows for rows, is_plan in zip(series, planned, strict=True) if not is_plan]
-    for rows in begun:
-        if (empty := np.isnan(rows.values).all(axis=0)).any():
-            target = reading.columns.targets[empty.argmax()]
-            raise ValueError(
-                f"The target {target!r}{ids.of_series(rows.key)} has no values. Leave it out."
-            )
-    if any(planned) and reading.columns.series:
-        keys = [rows.key for rows, is_plan in zip(series, planned, strict=True) if is_plan]
-        checks.warn(f"{ids.subject(keys)}: left out, as no row has a value of the target yet.")
-    return begun
+    """Without those that have no value of some target yet."""
+    lacks = np.array([np.isnan(rows.values).all(axis=0) for rows in series])
+    if lacks.any() and reading.columns.series:
+        keys = [rows.key for rows, each in zip(series, lacks, strict=True) if each.any()]
+        target = reading.columns.targets[lacks.any(axis=0).argmax()]
+        checks.warn(f"{ids.subject(keys)}: left out, as the target {target!r} has no values yet.")
+    return [rows for rows, each in zip(series, lacks, strict=True) if not each.any()]
 
 
 def new_track(placed: Placed, reading: Reading, end: int = 0, start: int | None = None) -> Track:
@@ -83,26 +78,35 @@ def end_of(rows: Rows, positions: Array) -> int:
 
 
 def on_own_timelines(series: list[Rows], usual: Timeline | None) -> list[Placed]:
-    """A series has its own frequency if it shows one clearly, and else that of the others."""
     if not series:
         return []
-    is_counter, zone = series[0].source.dtype.kind != "M", zones.name_of(series[0].source)
-    own = [frequency.infer([rows.times], is_counter, zone) for rows in series]
-    clear = [
-        line
-        if line and len(rows.indices) >= _ROWS_FOR_OWN_FREQUENCY and _density(rows, line) > 0.7
-        else None
-        for rows, line in zip(series, own, strict=True)
-    ]
-    counts = collections.Counter(filter(None, clear))
-    shared = usual or max(counts, key=counts.__getitem__, default=None)
-    shared = _required(shared or frequency.infer([r.times for r in series], is_counter, zone))
     placed = []
-    for rows, line, guess in zip(series, clear, own, strict=True):
-        line = line or (shared if _density(rows, shared) else guess or shared)
+    for rows, line in zip(
+        series, timelines([r.times for r in series], series[0].source, usual), strict=True
+    ):
         rows = _while_open(rows, line)
         placed.append(place(rows, line.anchored(rows.times)))
     return placed
+
+
+def timelines(series: list[Times], source: pd.Series, usual: Timeline | None) -> list[Timeline]:
+    """A series has its own frequency if it shows one clearly, and else that of the others."""
+    is_counter, zone = source.dtype.kind != "M", zones.name_of(source)
+    own = [frequency.infer([times], is_counter, zone) for times in series]
+    clear = [
+        line
+        if line and len(times.clock) >= _ROWS_FOR_OWN_FREQUENCY and _density(times, line) > 0.7
+        else None
+        for times, line in zip(series, own, strict=True)
+    ]
+    counts = collections.Counter(filter(None, clear))
+    shared = usual or max(counts, key=counts.__getitem__, default=None)
+    shared = _required(shared or frequency.infer(series, is_counter, zone))
+    always_open = replace(shared, kind="clock", rule="") if shared.kind == "pattern" else shared
+    return [
+        line or (shared if _density(times, shared) else guess or always_open)
+        for times, line, guess in zip(series, clear, own, strict=True)
+    ]
 
 
 def _on_one_timeline(series: list[Rows]) -> list[Placed]:
@@ -124,9 +128,9 @@ def _required(line: Timeline | None) -> Timeline:
     return line
 
 
-def _density(rows: Rows, line: Timeline) -> float:
+def _density(times: Times, line: Timeline) -> float:
     """The share of the timeline's steps that have a row; 0 if many rows are off it."""
-    positions, fits = line.anchored(rows.times).locate(rows.times)
+    positions, fits = line.anchored(times).locate(times)
     return len(positions) / (positions[-1] + 1) if fits.mean() > 0.95 else 0.0
 
 
@@ -166,20 +170,26 @@ def refuse_sparse(rows: Rows, positions: Array, start: int) -> None:
 def refuse_far_times(
     rows: Rows, line: Timeline, positions: Array, others: Array | None = None
 ) -> None:
-    """A few rows that lie a year or more from all the rest have most likely a mistyped year."""
     every = positions if others is None else others
-    if line.kind == "counter" or len(gaps := np.diff(every)) < 2:
-        return
-    least = max(360 * DAY / line.mean_step, 9 * np.quantile(gaps, 0.4, method="lower"))
-    for at in np.flatnonzero(gaps >= least):
+    if found := far_row(positions, every, line.steps_a_year):
+        raise ValueError(
+            f"The time {rows.describe(found[0])} lies {found[1]:,} steps from the other rows. "
+            "Check its year. If the pause is real, add its rows with empty values, or fit to one "
+            "side of it."
+        )
+
+
+def far_row(positions: Array, every: Array, least: float) -> tuple[int, int] | None:
+    """The first of a few rows that lie about `least` steps or more from all others, and how far."""
+    if len(gaps := np.diff(every)) < 2:
+        return None
+    usual = np.quantile(gaps, 0.4, method="lower")
+    for at in np.flatnonzero(gaps >= max(0.98 * least, 9 * usual)):
         before, after = at + 1, len(gaps) - at
         far = np.flatnonzero(positions == every[at if before < after else at + 1])
         if len(far) and gaps[at] > 10 * min(before, after):
-            raise ValueError(
-                f"The time {rows.describe(int(far[0]))} lies {gaps[at]:,} steps from the other "
-                "rows. Check its year. If the pause is real, add its rows with empty values, or "
-                "fit to one side of it."
-            )
+            return int(far[0]), int(gaps[at])
+    return None
 
 
 def refuse_lost_zeros(
@@ -206,7 +216,7 @@ def _blank_by_calendar(placed: list[Placed], target: int) -> bool:
             [season.lag for season in line.seasons(len(positions))],
         )
         for rows, line, positions in placed
-        if rows.blank[:, target].any() and not (rows.values[:, target] < 0).any()
+        if rows.blank[:, target].any() and (rows.values[:, target] < 0).mean() < 0.1
     )
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast.forecasting.tables import blanks, cells, ids, roles, wide
+from echocast.forecasting.tables import blanks, cells, id_columns, ids, roles, wide
 from echocast.forecasting.tables.columns import (
     Coding,
     Columns,
@@ -43,6 +43,7 @@ class Numbers:
     label: Label
     notation: cells.Notation = field(default_factory=cells.Notation)
     codes: tuple[float, ...] = ()  # values that stand for a missing one, such as -9999
+    extent: tuple[float, ...] = ()  # the lowest and the highest of its other values
 
 
 @dataclass(frozen=True)
@@ -105,9 +106,9 @@ def read_first(
         return _times(table, unsettled, hints, np.zeros(len(table), int))[0]
 
     columns = roles.find_columns(table, asked, read_times)
-    constants = roles.constant_ids(table, columns)
+    constants = () if asked.series == [] else id_columns.constants(table, columns)
     reading = Reading(columns, absent, is_wide, table.attrs.get("encoding"), constants=constants)
-    series, reading = _read(table, reading, hints, None, is_first=True)
+    series, reading = _read(table, reading, hints, None)
     _refuse_misspelled_ids(series)
     _remark_on_unused(hints, reading)
     return series, reading
@@ -121,34 +122,31 @@ def later_table(name: str, data: object, reading: Reading) -> pd.DataFrame:
     return table
 
 
-def read_later(
-    table: pd.DataFrame, reading: Reading, hints: Hints, zone: str | None, has_dates: bool
-) -> list[Rows]:
-    """`zone` and `has_dates` describe the times of the fit."""
+def read_later(table: pd.DataFrame, reading: Reading, hints: Hints, span: pd.Index) -> list[Rows]:
+    """`span` is a sample of the fit's times."""
     for label, value in reading.constants:
         if (found := find(table, label)) is not None:
             column = table[found]
             is_other = [ids.loosely([cell]) != ids.loosely([value]) for cell in column.tolist()]
             problem = (
                 f"but all the rows of the fit had {value!r}. Fit again with {label!r} as the "
-                "series, or drop that column if it names none."
+                "series, or with none (series=[], --series) if it names none."
             )
             cells.refuse(column, np.array(is_other) & column.notna().to_numpy(), problem)
-    return _read(table, reading, hints, (has_dates, zone), is_first=False)[0]
+    return _read(table, reading, hints, span)[0]
 
 
 def _read(
     table: pd.DataFrame,
     reading: Reading,
     hints: Hints,
-    clock: tuple[bool, str | None] | None,
-    is_first: bool,
+    span: pd.Index | None,
 ) -> tuple[list[Rows], Reading]:
     columns = reading.columns
     series, keys = ids.group(table, columns.series)
     times, reading = _times(table, reading, hints, series)
-    if clock and not columns.numbered:
-        times = _as_fitted(times, *clock)
+    if span is not None and not columns.numbered:
+        times = _as_fitted(times, pd.Series(span))
     numbered = Times.of(times)
     order = np.lexsort([numbered.instants, series])
     _refuse_repeats(times, order, series, bool(columns.series))
@@ -164,13 +162,17 @@ def _read(
             f"which is over {LARGEST_VALUE:g}. Rescale it, or empty the cell if it is missing."
         )
         cells.refuse(column, np.abs(values) > LARGEST_VALUE, problem)
-        codes = tuple(dict.fromkeys([*known.codes, *blanks.missing_codes(values, groups)]))
+        codes = tuple(
+            dict.fromkeys([*known.codes, *blanks.missing_codes(values, groups, known.extent)])
+        )
         if (is_code := np.isin(values, codes)).any() and codes != known.codes:
             checks.warn(
                 f"{label!r} has {values[is_code][0]:g} in {is_code.sum():,} row(s), far from its "
                 "other values. That is taken as a code for a missing value."
             )
-        found.append(Numbers(label, notation, codes))
+        real = values[~is_code & ~np.isnan(values)]
+        extent = (float(real.min()), float(real.max())) if len(real) else ()
+        found.append(Numbers(label, notation, codes, extent))
         return np.where(is_code, np.nan, values), np.isnan(values)
 
     values = np.empty((len(table), len(columns.targets)))
@@ -182,7 +184,7 @@ def _read(
     for label, coding in columns.exog:
         if coding in ("number", "amount"):
             amounts, is_blank = numbers("covariate", label)
-            if is_first and blanks.is_amount(amounts, is_blank, values, groups):
+            if span is None and blanks.is_amount(amounts, is_blank, values, groups):
                 coding = "amount"
             parts.append(np.where(is_blank, 0, amounts) if coding == "amount" else amounts)
         else:
@@ -205,7 +207,9 @@ def _times(
     if columns.numbered:
         index = table.index
         counts = index.dtype.kind in "iu" and index.name != "line" and not columns.series
-        if counts and index.is_monotonic_increasing and index.is_unique:
+        # A reversed index of years is still a time. Other rows may have been reversed on purpose.
+        is_years = counts and index.min() >= 1700 and index.max() < 2200
+        if counts and index.is_unique and (index.is_monotonic_increasing or is_years):
             return pd.Series(index, index, "int64"), reading
         return pd.Series(series, index).groupby(series).cumcount(), reading
     parts = [table[match(table, "time", label)] for label in columns.times]
@@ -220,16 +224,18 @@ def _times(
     return times, replace(reading, time_format=spelling, time_kinds=kinds)
 
 
-def _as_fitted(times: pd.Series, has_dates: bool, zone: str | None) -> pd.Series:
-    kinds = ["a counter", "dates without a zone", "dates with a zone"]
-    had = 0 if not has_dates else 1 if zone is None else 2
-    has = 0 if times.dtype.kind != "M" else 1 if times.dt.tz is None else 2
-    if has != had:
+def _as_fitted(times: pd.Series, span: pd.Series) -> pd.Series:
+    def kind_of(column: pd.Series) -> str:
+        if column.dtype.kind != "M":
+            return "a counter"
+        return "dates without a zone" if column.dt.tz is None else "dates with a zone"
+
+    if kind_of(times) != kind_of(span):
         raise ValueError(
-            f"{times.name!r} holds {kinds[has]}, such as {times.iloc[0]}, but the fit had "
-            f"{kinds[had]}. Give the times in the same way."
+            f"{times.name!r} holds {kind_of(times)}, such as {times.iloc[0]}, but the fit had "
+            f"{kind_of(span)}. Give the times in the same way."
         )
-    return times.dt.tz_convert(zone) if zone else times
+    return zones.following(times, span) if zones.name_of(span) else times
 
 
 def _refuse_repeats(times: pd.Series, order: Array, series: Array, has_ids: bool) -> None:

@@ -1,7 +1,6 @@
 """Which column of a table is what: as given, or as the whole table shows."""
 
-import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast.forecasting.tables import cells, ids, names
+from echocast.forecasting.tables import cells, id_columns, names
 from echocast.forecasting.tables.columns import (
     Coding,
     Columns,
@@ -18,13 +17,11 @@ from echocast.forecasting.tables.columns import (
     match,
     unused_name,
 )
+from echocast.forecasting.tables.id_columns import Kinds, ReadTimes
 from echocast.forecasting.tables.times import dates, time_parts
-from echocast.forecasting.tables.times.timeline import DAY, WEEK, YEAR, Times
+from echocast.forecasting.tables.times.timeline import DAY, Times
 
 _MOST_CATEGORIES = 200
-
-Kinds = dict[Label, str]  # of the columns that have no role yet, from `cells.kind_of`
-ReadTimes = Callable[[list[Label]], pd.Series]
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ def find_columns(table: pd.DataFrame, roles: Roles, read_times: ReadTimes) -> Co
     free = {label: kind for label, kind in free.items() if label not in times}
     series = given["series"]
     if roles.series is None and times:
-        series = _find_ids(table, times, free, read_times)
+        series = id_columns.find(table, times, free, read_times)
     others = [label for label, kind in free.items() if kind == "number" and label not in series]
     targets = given["target"] or [c for c in others if not _is_label(table, c)]
     if not targets:
@@ -68,20 +65,6 @@ def find_columns(table: pd.DataFrame, roles: Roles, read_times: ReadTimes) -> Co
     return Columns(spare, tuple(targets), tuple(series), covariates, not times, tuple(times))
 
 
-def constant_ids(table: pd.DataFrame, columns: Columns) -> tuple[tuple[Label, str], ...]:
-    """The unused columns that say whose rows these are, such as one shop's name, with that name."""
-    used = {*columns.times, *columns.targets, *columns.series, *columns.covariates}
-    found = []
-    for label in table.columns:
-        column = table[label]
-        if label in used or (kind := cells.kind_of(column)) not in ("text", "number"):
-            continue
-        may_be_id = names.is_owner(label) or (kind == "text" and not names.time_words(label))
-        if may_be_id and column.nunique(dropna=False) == 1 and not dates.holds_dates(column):
-            found.append((label, ids.as_text(column.iloc[0])))
-    return tuple(found)
-
-
 def _find_time(
     table: pd.DataFrame, free: Kinds, needs_target: bool, read_times: ReadTimes
 ) -> list[Label]:
@@ -91,6 +74,8 @@ def _find_time(
     dated = [label for label in spare if dates.holds_dates(table[label])]
     sure = [label for label in dated if label not in numbers or _is_named_time(label)]
     named = [label for label in spare if names.is_time(label) and _may_count(table[label])]
+    if named and all(table[label].nunique() == 1 for label in sure if label not in named):
+        sure = [label for label in sure if label in named]  # the others say when it was exported
     single = _finest(table, sure, read_times)
     if not single and (unread := [c for c in spare if dates.resembles_times(table[c])]):
         single = [max(unread, key=lambda label: table[label].nunique())]
@@ -171,76 +156,6 @@ def _is_label(table: pd.DataFrame, label: Label) -> bool:
         return dates.holds_dates(column) or _may_count(column.rename("t"))
     is_day = dates.holds_dates(column) and dates.holds_days(column)
     return is_day or (_is_named_time(label) and dates.holds_dates(column))
-
-
-def _find_ids(
-    table: pd.DataFrame, times: list[Label], free: Kinds, read_times: ReadTimes
-) -> list[Label]:
-    """The fewest columns that tell apart the rows of one time, if times repeat throughout."""
-    few = [
-        label
-        for label in free
-        if table[label].nunique() <= len(table) / 2 or label in table.attrs.get("labels", ())
-        if not table[label].hasnans and not names.time_part(label)
-    ]
-    few.sort(key=lambda c: (not names.is_series_id(c), free[c] != "text", not names.is_owner(c)))
-    if not (repeats := table.duplicated(times).sum()):
-        named = [label for label in few if names.is_series_id(label)][:1]
-        few = [label for label in few if free[label] == "text" or names.is_owner(label)]
-        return named or _taking_turns(table, times, few, read_times)
-    for found in (list(c) for count in (1, 2, 3) for c in itertools.combinations(few[:8], count)):
-        groups = table.groupby(found, observed=True).ngroups
-        # Values that merely happen to differ make many small groups.
-        is_plausible = groups <= min(len(table) / 2, 3 * table.groupby(times).size().max())
-        is_plausible |= all(map(names.is_owner, found))
-        if is_plausible and table.duplicated([*found, *times]).sum() <= repeats / 20:
-            _refuse_part_of_time(table, times, found)
-            return found if repeats > len(table) / 500 or free[found[0]] == "text" else []
-    return []
-
-
-def _refuse_part_of_time(table: pd.DataFrame, times: list[Label], found: list[Label]) -> None:
-    """A year beside 1 to 12 may be a month in a language that `names` does not know."""
-    if len(times) > 1:
-        return
-    for label in (label for label in found if not names.is_owner(label)):
-        for year, period in (times[0], label), (label, times[0]):
-            if time_parts.holds(table[year], "year") and time_parts.is_cycle(table[period]):
-                raise ValueError(
-                    f"{year!r} and {period!r} may be the parts of one time, or {label!r} may tell "
-                    f"series apart. Give --time {year} {period} or --series {label} (time= or "
-                    "series= in Python)."
-                )
-
-
-def _taking_turns(
-    table: pd.DataFrame, times: list[Label], candidates: list[Label], read_times: ReadTimes
-) -> list[Label]:
-    """A column whose groups each keep a pace of their own, though no two share a time."""
-    candidates = [
-        c for c in candidates if table[c].nunique() > 1 and not dates.holds_dates(table[c])
-    ]
-    if not candidates:
-        return []
-    instants = Times.of(read_times(times)).instants
-    order = instants.argsort()
-    ordered, overall = pd.Series(instants[order]), np.median(np.diff(instants[order]))
-    for label in candidates:
-        groups = pd.factorize(table[label])[0][order]
-        gaps = ordered.groupby(groups).diff()
-        pace, count = gaps.groupby(groups).transform("median"), groups.max() + 1
-        is_regular = (np.abs(gaps / pace - 1) < 0.2)[gaps.notna()].mean() > 0.8
-        if is_regular and names.is_owner(label):
-            return [label]
-        usual = pace.median()
-        is_calendar = (usual == WEEK and count >= 5) or (abs(usual - YEAR) < DAY and count >= 4)
-        if is_regular and usual > 1.5 * overall and not is_calendar:
-            raise ValueError(
-                f"The values of {label!r} take turns, so the table may hold {count} series or one. "
-                f"Give --series {label}, or --series with no name (series={label!r} or series=[] "
-                "in Python)."
-            )
-    return []
 
 
 def _coding(column: pd.Series) -> Coding:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from echocast._base.checks import Array
 from echocast.forecasting.tables.ids import Key
 from echocast.forecasting.tables.reading import Reading, Rows
-from echocast.forecasting.tables.times.timeline import Timeline
+from echocast.forecasting.tables.times.timeline import Timeline, Times
 
 # A value that has been through a text file may differ in its last bit.
 _SAME_WITHIN = 1e-14
@@ -19,6 +20,7 @@ class Differences(NamedTuple):
 
     adds: Array  # it has a target where the track has none
     corrects: Array  # it has another target or covariate than the one that came with a target
+    is_old_plan: Array  # it has no target, and other covariates than those that came with one
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,16 @@ class Track:
     def of_target(self, at: int) -> Self:
         return replace(self, values=self.values[:, at, None], assumed=self.assumed[:, at, None])
 
+    def on(self, timeline: Timeline) -> Self:
+        """With the rows that hold something at their places on another timeline."""
+        rows = np.flatnonzero(~np.isnan(np.hstack([self.values, self.covariates])).all(axis=1))
+        positions = timeline.locate(Times.of(pd.Series(self.timeline.at(self.start + rows))))[0]
+        first, end = int(positions[0]), int(positions[self.start + rows < self.end][-1]) + 1
+        track = self.between(self.stop, self.stop + int(positions[-1]) + 1 - first)
+        track.values[positions - first] = self.values[rows]
+        track.covariates[positions - first] = self.covariates[rows]
+        return replace(track, timeline=timeline, start=first, end=end).from_zero()
+
     def from_zero(self) -> Self:
         """With positions renumbered, so that its first row is at 0."""
         timeline = replace(self.timeline, anchor_at=self.timeline.anchor_at - self.start)
@@ -79,9 +91,9 @@ class Track:
         stated, given = ~np.isnan(values) & ~self.assumed[at], ~np.isnan(rows.values)
         adds = given & ~stated & (rows.values != values)
         corrects = (stated & _differ(values, rows.values)).any(axis=1)
-        both_have_targets = stated.any(axis=1) & given.any(axis=1)
-        corrects |= both_have_targets & _differ(self.covariates[at], rows.covariates).any(axis=1)
-        return Differences(np.asarray(adds.any(axis=1)), np.asarray(corrects))
+        has_others = stated.any(axis=1) & _differ(self.covariates[at], rows.covariates).any(axis=1)
+        corrects |= has_others & given.any(axis=1)
+        return Differences(*map(np.asarray, (adds.any(axis=1), corrects, has_others & ~corrects)))
 
     def with_rows(self, rows: Rows, positions: Array, end: int, reading: Reading) -> Self:
         """With these rows in their places, and reaching `end`. A blank cell erases nothing."""

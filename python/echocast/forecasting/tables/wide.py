@@ -13,19 +13,23 @@ _FEWEST_PERIODS = 3
 
 
 def is_period(name: object) -> bool:
-    text = str(name).strip()
-    return (
-        1700 <= int(text) < 2200 if text.isdecimal() and len(text) < 8 else spellings.is_date(text)
-    )
+    text = _as_text(name)
+    if text.isdecimal() and len(text) in (4, 6):
+        return 1700 <= int(text[:4]) < 2200 and 1 <= int(text[4:] or 1) <= 53
+    return spellings.is_date(text) or bool(len(text) > 4 and dates.SPLIT_YEAR.fullmatch(text))
+
+
+def _as_text(name: object) -> str:
+    return str(name).strip().removesuffix(".0")
 
 
 def names_periods(header: Iterable[object]) -> bool:
-    """Whether these are mostly periods, of which years come in even steps."""
+    """Whether these are mostly periods, of which those that are numbers come in order."""
     header = list(header)
-    periods = [str(name).strip() for name in header if is_period(name)]
-    steps = pd.Series([int(name) for name in periods if len(name) == 4]).diff().dropna()
+    periods = [_as_text(name) for name in header if is_period(name)]
+    steps = pd.Series([int(name) for name in periods if name.isdecimal()]).diff().dropna()
     is_even = steps.empty or (
-        0 < steps.abs().median() <= 10 and abs(steps.sum()) == steps.abs().sum()
+        0 < steps.abs().median() <= 31 and abs(steps.sum()) == steps.abs().sum()
     )
     return len(periods) >= max(_FEWEST_PERIODS, len(header) / 2) and is_even
 
@@ -58,6 +62,6 @@ def lengthened(table: pd.DataFrame, time: Label, value: Label) -> pd.DataFrame:
         checks.warn(f"{is_empty.sum():,} row(s) have no values and are left out, first {first}.")
         table = table[~is_empty]
     long = table.melt(ids, periods, var_name=time, value_name=value, ignore_index=False)
-    long[time] = long[time].astype(str)
+    long[time] = long[time].map({label: _as_text(label) for label in periods})
     long.attrs = table.attrs | {"labels": ids}
     return long

@@ -26,7 +26,7 @@ _SERIAL, _COUNTER = "serial days", "counter"
 FORMATS = (*spellings.FORMATS, *_DIGITS, *_A_SECOND, _SERIAL, _COUNTER)
 
 _DOTTED_MONTH = re.compile(r"(0[1-9]|1[0-2])\.(19|20)\d\d|(19|20)\d\d\.(0[1-9]|1[0-2])")
-_SPLIT_YEAR = re.compile(r"(?:FY ?)?([12]\d{3})(?: ?[-/–] ?(\d\d|\d{4}))?", re.IGNORECASE)
+SPLIT_YEAR = re.compile(r"(?:F?Y ?)?([12]\d{3})(?: ?[-/–] ?(\d\d|\d{4}))?", re.IGNORECASE)
 _SERIAL_DAYS = (10_000, 73_050)  # 1927 to 2099, in a spreadsheet's days since 1899-12-30
 _SERIAL_DAY_OF_1970 = 25_569
 _UNIX_SECONDS = (1e8, 4.1e9)  # 1973 to 2099
@@ -59,6 +59,9 @@ def read(
     codes, values = pd.factorize(_exact_numbers(column))
     spelling = _format_of(values, column.name, usual)
     if spelling == _COUNTER:
+        if usual is None and _may_be_short_dates(values, column.name):
+            problem = "which may be a date in an unknown order. Write dates like 2024-01-31."
+            cells.refuse(column, np.ones(len(column), bool), problem)
         problem = (
             "which is not a date or a whole number. Write dates like 2024-01-31, or count steps."
         )
@@ -141,7 +144,7 @@ def _split_years(column: pd.Series, usual: str | None) -> pd.Series | None:
     codes, texts = cells.distinct(column)
     years = []
     for text in texts:
-        found = _SPLIT_YEAR.fullmatch(text)
+        found = SPLIT_YEAR.fullmatch(text)
         if not found or (found[2] and int(found[2]) % 100 != (int(found[1]) + 1) % 100):
             return None
         years.append(int(found[1]))
@@ -152,7 +155,7 @@ def _split_years(column: pd.Series, usual: str | None) -> pd.Series | None:
 
 def _exact_numbers(column: pd.Series) -> Array:
     if column.dtype.kind in "iu":
-        return column.to_numpy()
+        return column.to_numpy(f"{column.dtype.kind}8")
     if column.dtype.kind != "f":
         codes, texts = cells.distinct(column)
         if all(text.isdecimal() and len(text) <= 19 for text in texts):  # floats stop at 2^53
@@ -192,6 +195,16 @@ def _format_of(values: Array, name: object, usual: str | None) -> str:
     if words & {"time", "timestamp", "month", "week", "day"} and _fits(values, _SERIAL):
         return _COUNTER if counts_periods or counts_from_round else _SERIAL
     return _COUNTER
+
+
+def _may_be_short_dates(values: Array, name: object) -> bool:
+    """Such as 240331 or 31032024, which would count on to 32."""
+    if not len(values) or values.min() < 10_000 or values.max() >= 10**8:
+        return False
+    as_days = spellings.parsed(values.astype(np.int64).astype(str), "%y%m%d")
+    return "date" in names.time_words(name) or (
+        np.ptp(values) > 2 * len(values) > 20 and values.min() >= 10**5 and not as_days.hasnans
+    )
 
 
 def _fits(values: Array, spelling: str | None) -> bool:

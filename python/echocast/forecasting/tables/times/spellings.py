@@ -33,7 +33,9 @@ _DAY_CLOCK_ZONE = re.compile(
 )
 _CLOCK = re.compile(r"(\d\d?):?(\d\d)?:?(\d\d(?:[.,]\d+)?)? ?([AP]M)?")
 _TIME_LIKE = re.compile(
-    r"\d:\d\d|\d[-/.]\d\d?[-/.]\d|\b(19|20)\d\d\b\W*\w|\w\W+(19|20)\d\d\b|^\d\d?[-/]\d\d?$"
+    r"\d:\d\d|\d[-/._]\d\d?[-/._]\d|^\d\d?[-/.]\d\d?\.?$"
+    r"|\b(19|20)\d\d(\W+\w|[A-Z])|\w\W+(19|20)\d\d\b"
+    r"|^\d[QH]\d\d|^(DAY|WEEK|WK?|KW|MONTH|QUARTER|YEAR|PERIOD)\W*\d|\bM\d+ \d|\d M\d"
 )
 
 
@@ -48,7 +50,7 @@ def is_date(text: str) -> bool:
 
 def resembles_time(text: str) -> bool:
     """Whether the cell may be a time in a spelling that is not known here."""
-    return bool(_TIME_LIKE.search(text) or re.search(r"\bM\d+ \d|\d M\d", _plain_day(text.upper())))
+    return any(_TIME_LIKE.search(each) for each in (text.upper(), _plain_day(text.upper())))
 
 
 def puts_day_first(spelling: str | None) -> bool | None:

@@ -1,7 +1,9 @@
 """Times that are spread over several columns: year and week, or a date and a time of day."""
 
+import numpy as np
 import pandas as pd
 
+from echocast._base.checks import Array
 from echocast.forecasting.tables import cells, names
 from echocast.forecasting.tables.columns import Label
 from echocast.forecasting.tables.times import dates
@@ -22,6 +24,7 @@ KINDS = (*_RANGES, "date", "time")
 _DAYS = (("date",), ("year", "month", "day"), ("year", "day of year"))
 _PERIODS = (("year", "week"), ("year", "month"), ("year", "quarter"))
 _CLOCK = ("hour", "minute", "second")
+_TIME_OF_DAY = r"\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?"
 
 
 def holds(column: pd.Series, kind: str) -> bool:
@@ -32,16 +35,24 @@ def holds(column: pd.Series, kind: str) -> bool:
     return bool(len(values) and (values.between(*_RANGES[kind]) & (values % 1 == 0)).all())
 
 
-def is_cycle(column: pd.Series) -> bool:
-    """Whether the numbers are those of a year's quarters, months or weeks."""
-    if not holds(column, "week"):
-        return False
-    return column.nunique() == pd.to_numeric(column, errors="coerce").max() in (4, 12, 52, 53)
+def may_divide(whole: pd.Series, part: pd.Series) -> bool:
+    """Whether `part` may number the periods of a year, or the hours of a day."""
+    numbers = pd.to_numeric(part.drop_duplicates(), errors="coerce")
+    if holds(whole, "year"):
+        return holds(part, "week") and len(numbers) == numbers.max() in (4, 12, 52, 53)
+    is_hour = holds(part, "hour") and len(numbers) == 24
+    return (is_hour or _spells(part, _TIME_OF_DAY)) and dates.holds_dates(whole)
+
+
+def _spells(column: pd.Series, pattern: str) -> bool:
+    return bool(column.head(100).astype(str).str.strip().str.fullmatch(pattern).all())
 
 
 def find(table: pd.DataFrame, labels: list[Label]) -> list[Label]:
     """By their names and values, coarsest first. Empty unless there are several."""
-    by_kind = {kind: label for label in labels[::-1] if (kind := _named_kind(table[label]))}
+    # Of two columns of one kind, a named one wins, and then the first.
+    ranked = sorted(labels, key=lambda label: names.time_part(label) is None)[::-1]
+    by_kind = {kind: label for label in ranked if (kind := _named_kind(table[label]))}
     if "day" in by_kind and "month" not in by_kind:
         by_kind.setdefault("day of year", by_kind["day"])
     kinds = next((list(each) for each in _DAYS if set(each) <= set(by_kind)), [])
@@ -53,13 +64,25 @@ def find(table: pd.DataFrame, labels: list[Label]) -> list[Label]:
 
 
 def _named_kind(column: pd.Series) -> str | None:
-    kind = names.time_part(column.name)
-    if kind is None or holds(column, kind):
+    """What the name says and the values allow, or what the values say on their own."""
+    kind, words = names.time_part(column.name), names.time_words(column.name)
+    if kind and (holds(column, kind) or (kind == "year" and _spells(column, r"\d\d"))):
         return kind
+    if cells.kind_of(column) == "text":
+        if kind != "time" and dates.holds_dates(column):
+            return "date"
+        if _spells(column, "[Qq][1-4]"):
+            return "quarter"
+        if all(cells.month_number(str(cell)) for cell in column.head(100)):
+            return "month"
+    if words & {"time", "hour"} and (column.dtype.kind == "m" or _spells(column, _TIME_OF_DAY)):
+        return "time"
     if kind in ("date", "day") and dates.holds_dates(column):
         return "date"
     if kind == "time" and holds(column, "hour"):
         return "hour"
+    if kind == "time" and _spells(column, r"([01]?\d|2[0-4])?[0-5]?[05]"):  # such as 1830
+        return kind
     if kind == "day" and holds(column, "day of year"):
         return "day of year"
     is_text = cells.kind_of(column) == "text" and not dates.holds_dates(column)
@@ -109,8 +132,11 @@ def read(
     )
     if times.dtype.kind != "M":
         raise ValueError(f"{times.name!r} holds no dates. Name one time column.")
+    if "time" in by_kind and by_kind["time"].dtype.kind == "m":
+        return times + by_kind["time"].to_numpy(), spelling
     if "time" in by_kind:
         clock = by_kind["time"].astype("string").str.strip()
+        clock = clock.mask(clock.str.isdecimal(), clock.str.zfill(4))
         joined = times.dt.strftime("%Y-%m-%d ") + clock.to_numpy(object)
         return dates.read(joined.rename(clock.name), zone=zone)[0], spelling
     for kind in _CLOCK:
@@ -122,6 +148,7 @@ def read(
 def _first_days(by_kind: dict[str, pd.Series], kinds: tuple[str, ...]) -> pd.Series:
     fields = {kind: _numbers(by_kind[kind], kind).to_numpy() for kind in kinds}
     year, last = fields["year"], by_kind[kinds[-1]]
+    _refuse_fiscal_years(year, fields[kinds[1]], by_kind["year"])
     if "week" in fields:
         digits, spelling = 100 * year + fields["week"], "%G%V"
     elif "day of year" in fields:
@@ -137,11 +164,24 @@ def _first_days(by_kind: dict[str, pd.Series], kinds: tuple[str, ...]) -> pd.Ser
     return pd.Series(times, last.index, name=by_kind["year"].name)
 
 
+def _refuse_fiscal_years(years: Array, periods: Array, column: pd.Series) -> None:
+    """In rows whose periods run on, the year must change where they start again."""
+    new_year, steps = np.diff(years) == 1, np.diff(periods)
+    starts_again = (steps < 0) & (periods[1:] == 1)
+    if len(steps) and ((steps == 0) | (steps == 1) | starts_again).mean() > 0.9:
+        problem = "which begins a year in the midst of one, as a fiscal year does. Give dates."
+        cells.refuse(
+            column, np.append(False, new_year & (steps == 1)) & starts_again.any(), problem
+        )
+
+
 def _numbers(column: pd.Series, kind: str) -> pd.Series:
     """Also from a month's name, and from Q1 or W05."""
     codes, texts = cells.distinct(column)
     plain = [cells.month_number(text) or text.upper().lstrip("QKWM ") for text in texts]
     values = pd.to_numeric(pd.Series(plain, dtype=object), errors="coerce").iloc[codes]
+    if kind == "year":
+        values = values.mask(values < 100, values + np.where(values < 69, 2000, 1900))
     is_valid = values.between(*_RANGES[kind]) & (values % 1 == 0)
     problem = f"which is no {kind}. Correct it, or give one column of dates."
     cells.refuse(column, ~is_valid.to_numpy(), problem)

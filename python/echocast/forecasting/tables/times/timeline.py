@@ -110,8 +110,18 @@ class Timeline:
 
     def reaches(self, position: int) -> bool:
         """Whether the position has a time that can be written: a year of four digits."""
-        time = self.anchor + (position - self.anchor_at) * self.mean_step
+        time = self.roughly_at(position)
         return abs(time) < 2**63 if self.kind == "counter" else FIRST_TIME <= time <= LAST_TIME
+
+    def roughly_at(self, position: int) -> float:
+        return self.anchor + (position - self.anchor_at) * self.mean_step
+
+    @property
+    def steps_a_year(self) -> float:
+        """A counter is taken to count years if its numbers could be."""
+        if self.kind == "counter":
+            return 1 / self.step if 1700 <= self.anchor < 2200 else np.inf
+        return YEAR / self.mean_step
 
     @property
     def mean_step(self) -> float:

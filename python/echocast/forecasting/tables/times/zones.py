@@ -82,6 +82,16 @@ def _offsets_of(times: pd.Series) -> Array:
     return times.dt.tz_localize(None).to_numpy() - times.dt.tz_convert(None).to_numpy()
 
 
+def following(times: pd.Series, earlier: pd.Series) -> pd.Series:
+    """In the zone of the earlier times. If that was only an offset, summer time may now show."""
+    zone = earlier.dt.tz
+    east = np.append(_offsets_of(earlier), _offsets_of(times))
+    if isinstance(zone, dt.timezone) and np.ptp(east) == np.timedelta64(1, "h"):
+        both = pd.concat([each.dt.tz_convert("UTC").dt.as_unit("us") for each in (earlier, times)])
+        zone = next(_zones_with(both, east.astype("m8[m]")), zone)
+    return times.dt.tz_convert(zone)
+
+
 def name_of(times: pd.Series) -> str | None:
     """A name for the zone of the times, which pandas takes back."""
     if times.dtype.kind != "M" or (zone := times.dt.tz) is None:
@@ -92,7 +102,7 @@ def name_of(times: pd.Series) -> str | None:
     if name and not name.startswith("/"):
         return str(name)
     east = _offsets_of(times)
-    if (east != east[0]).any() and (found := next(_zones_with(times, east), None)):
+    if (east != east[0]).any() and (found := next(_zones_with(times, east.astype("m8[s]")), None)):
         return found
     offset = times.max().strftime("%z")
     return "UTC" if offset == "+0000" else f"UTC{offset[:3]}:{offset[3:5]}"

@@ -1,0 +1,148 @@
+"""Finds the series and the positions that the rows of an update belong to."""
+
+import collections
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from echocast._base.checks import Array
+from echocast.forecasting import series_model
+from echocast.forecasting.fitted import Fitted
+from echocast.forecasting.tables import ids, panel
+from echocast.forecasting.tables.ids import Key
+from echocast.forecasting.tables.panel import Placed
+from echocast.forecasting.tables.reading import Rows
+from echocast.forecasting.tables.times.timeline import HOUR, Timeline, Times
+from echocast.forecasting.tables.tracks import Track
+
+_APPEND = "give --append (append=True in Python)"
+
+
+def with_calendars(fitted: Fitted, series: list[Rows]) -> Fitted:
+    """A young series shows its own frequency only as its rows come, and is then fitted again."""
+    if fitted.reading.absent == "zero" or len(fitted.series) < 2 or fitted.reading.columns.numbered:
+        return fitted
+    tracks, usual = [], _usual_timeline(fitted)
+    for rows in series:
+        if (model := fitted.series.get(rows.key)) and model.is_young:
+            track = model.track
+            known = track.timeline.at(np.flatnonzero(~np.isnan(track.values).all(axis=1)))
+            times = Times.of(pd.Series(known.union(pd.Index(rows.source.iloc[rows.indices]))))
+            (line,) = panel.timelines([times], rows.source, usual)
+            is_full = track.timeline.locate(rows.times)[1].all() and len(known) > track.end / 2
+            if not is_full and line != _unanchored(track.timeline):
+                line = line.anchored(times)
+                if line.locate(times)[1].all():
+                    tracks.append(track.on(line))
+    models = series_model.fit_all([(track, track.end) for track in tracks], fitted.options, None)
+    return (
+        replace(fitted, series=fitted.series | {m.track.key: m for m in models})
+        if models
+        else fitted
+    )
+
+
+def _unanchored(line: Timeline) -> Timeline:
+    return replace(line, anchor=0, anchor_at=0)
+
+
+def _usual_timeline(fitted: Fitted) -> Timeline:
+    lines = collections.Counter(_unanchored(m.track.timeline) for m in fitted.series.values())
+    return lines.most_common(1)[0][0]
+
+
+def of_known(rows: Rows, fitted: Fitted, append: bool) -> Placed:
+    track = fitted.series[rows.key].track
+    if not (fitted.reading.columns.numbered and (append or rows.times.clock[0] == 0)):
+        placed = panel.place(rows, track.timeline)
+        return _in_repeated_hour(placed, track) if fitted.options.timezone else placed
+    if not append and (count := _overlap(track.past, rows.values)):
+        raise ValueError(
+            f"The first {count:,} new row(s){ids.of_series(rows.key)} equal earlier ones. Without "
+            f"times they may be repeats or new. Leave them out, or {_APPEND}."
+        )
+    return rows, track.timeline, track.end + rows.times.clock - rows.times.clock[0]
+
+
+def _in_repeated_hour(placed: Placed, track: Track) -> Placed:
+    """A table may begin in the second of the two hours that the clocks show alike in autumn."""
+    rows, line, positions = placed
+    if line.kind != "instants" or HOUR % line.step or not len(positions):
+        return placed
+    later = positions + HOUR // line.step
+    is_twice = (Times.of(pd.Series(line.at(later))).clock == rows.times.clock) & ~np.isin(
+        later, positions
+    )
+    if is_twice[0] and track.compare(rows, positions).corrects[is_twice].any():
+        return rows, line, np.where(is_twice, later, positions)
+    return placed
+
+
+def _overlap(known: Array, new: Array) -> int:
+    """How many of the new rows start by repeating known ones, beyond chance."""
+    known, new = np.nan_to_num(known), np.nan_to_num(new)
+    if (
+        len(new) >= 3
+        and 2 * len(np.unique(known)) > known.size
+        and new.tobytes() in known.tobytes()
+    ):
+        return len(new)
+    starts = np.flatnonzero((known == new[0]).all(axis=1))
+    for count in len(known) - starts[starts >= len(known) - len(new)]:
+        if known[-count:].any() and np.array_equal(known[-count:], new[:count]):
+            # How often so many rows have repeated those just before them.
+            repeats = (known[count:] == known[:-count]).all(axis=1)
+            misses = np.append(0, np.cumsum(~repeats))
+            runs = misses[count:] == misses[:-count]
+            chance = runs.mean() if runs.size else 0.0
+            return int(count) if chance == 0 or (count == len(new) and chance < 0.1) else 0
+    return 0
+
+
+def of_new(series: list[Rows], fitted: Fitted) -> list[Placed]:
+    if not series:
+        return []
+    alike = {ids.loosely(key): key for key in fitted.series}
+    for rows in series:
+        if (other := alike.setdefault(ids.loosely(rows.key), rows.key)) is not rows.key:
+            raise ValueError(
+                f"The series {ids.describe(rows.key)} differs from {ids.describe(other)} only by "
+                "case, spaces or zeros. Spell it alike, or fit again if it is another series."
+            )
+    series = panel.with_values(series, fitted.reading)
+    if fitted.reading.absent == "zero":
+        return [panel.place(rows, fitted.timeline) for rows in series]
+    return panel.on_own_timelines(series, _usual_timeline(fitted))
+
+
+def ends_after(placed: list[Placed], fitted: Fitted) -> dict[Key, int]:
+    """Where each series ends now. If zeros have no row, all go on to the latest of any."""
+    ends = {rows.key: panel.end_of(rows, positions) for rows, _, positions in placed}
+    if fitted.reading.absent != "zero":
+        return ends
+    # Their timelines differ only in where they begin to count.
+    offsets = {key: model.track.timeline.anchor_at for key, model in fitted.series.items()}
+    offsets |= {rows.key: line.anchor_at for rows, line, _ in placed}
+    so_far = [(key, model.track.end) for key, model in fitted.series.items()]
+    latest = max(end - offsets[key] for key, end in [*so_far, *ends.items()])
+    return {key: latest + offset for key, offset in offsets.items()}
+
+
+def refuse_far_times(placed: list[Placed], fitted: Fitted) -> None:
+    """A few rows far from both their series and the latest of any would lock out the real ones."""
+    tracks = (model.track for model in fitted.series.values())
+    latest = max(track.timeline.roughly_at(track.end - 1) for track in tracks)
+    for rows, line, positions in placed:
+        least, now = line.steps_a_year, round((latest - line.roughly_at(0)) / line.mean_step)
+        known = np.arange(now - 60, now + 1)
+        if model := fitted.series.get(rows.key):
+            least, stop = min(least, model.open_rows), model.track.stop
+            if not (positions >= stop).any() or abs(positions[-1] - now) < 9:
+                continue
+            positions, known = np.maximum(positions, stop - 1), np.arange(stop - 60, stop)
+        if found := panel.far_row(positions, np.union1d(known, positions), least):
+            raise ValueError(
+                f"The time {rows.describe(found[0])} lies {found[1]:,} steps from the other rows. "
+                f"Check its year and month. If the pause is real, {_APPEND}."
+            )
