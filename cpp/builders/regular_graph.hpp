@@ -11,7 +11,7 @@ struct RegularGraph {
   Index n, k;
   bool directed, self_loops, random_weights;
 
-  Index per_row() const { return k + self_loops; }
+  Index per_row() const { return self_loops ? k + 1 : k; }
 
   // Fills per_row() entries for each row: k / 2 ahead, k / 2 behind, the opposite, the unit itself.
   void fill(Random& random, std::int32_t* columns, double* values) const {
