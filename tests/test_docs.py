@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from echocast._cli.arguments import main
 from echocast.plots import pyplot
+from echocast.weights.registry import RECURRENT
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -29,6 +30,7 @@ def run_page(page):
 )
 def test_snippets_run_and_links_resolve(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(vars(RECURRENT), "builders", dict(RECURRENT.builders))  # a page adds one
     run_page(page)
     for target in re.findall(r"\]\(([\w./-]+)[)#]", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists()

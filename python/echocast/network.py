@@ -3,12 +3,12 @@
 import os
 import pickle
 from collections.abc import Mapping
+from concurrent.futures import Executor
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from echocast import plots
 from echocast._base import checks, rules
 from echocast._base.checks import Array
 from echocast._engine import linearisation, loops
@@ -17,9 +17,9 @@ from echocast._engine.state import StreamState, checked_state
 from echocast._esn import queries, summary
 from echocast._esn.attributes import ALWAYS_ASSIGNABLE, NetworkAttributes
 from echocast._esn.datasets import read_dataset
+from echocast._esn.drawing import draw_training, pyplot
 from echocast._esn.ignored import warn_of_ignored
 from echocast._esn.settings import Settings
-from echocast._esn.training_figure import draw_training
 from echocast._fit.tuning import search
 from echocast._fit.tuning.splits import Strategy, check_strategy
 from echocast._storage import archive, foreign, initializers, networks
@@ -71,19 +71,19 @@ class EchoStateNetwork(NetworkAttributes):
 
     _at_end: tuple[Model | None, Settings, Stream] | None = None
 
-    def __init__(self, y: ArrayLike | None = None, dt: float = 1.0, **keywords: Any) -> None:
+    def __init__(self, y: ArrayLike | None = None, dt: float = 1.0, **keywords: object) -> None:
         if y is not None:
             keywords.setdefault("N_dim", queries.columns_of_sample(y))
         self._settings, self._model = Settings().changed(dt=dt, **keywords), None
 
     def train(
         self,
-        data: Any,
-        exog: Any = None,
+        data: ArrayLike,
+        exog: ArrayLike | None = None,
         plot_training: bool = False,
         validation_strategy: Strategy | None = "recycle",
         n_seeds: int = 1,
-        executor: Any = None,
+        executor: Executor | None = None,
     ) -> Self:
         """Search the hyperparameters that are unset, fit the readout, and return the network.
 
@@ -102,7 +102,7 @@ class EchoStateNetwork(NetworkAttributes):
         n_seeds = checks.integer("n_seeds", n_seeds, 1, 10_000)
         checks.executor(executor)
         if checks.flag("plot_training", plot_training):
-            plots.pyplot()  # fails now, not after the search
+            pyplot()  # fails now, not after the search
         if settings.rho is not None:
             settings.recurrent_initializer.warn_if_ignoring(f"rho={settings.rho}")
         dataset = read_dataset(settings, data, exog)
@@ -122,9 +122,9 @@ class EchoStateNetwork(NetworkAttributes):
     def forecast(
         self,
         n_steps: int,
-        history: Any = None,
-        exog: Any = None,
-        history_exog: Any = None,
+        history: ArrayLike | None = None,
+        exog: ArrayLike | None = None,
+        history_exog: ArrayLike | None = None,
         input_parameters: ArrayLike | None = None,
     ) -> Array:
         """Run in closed loop. Row 0 is the sample after the last row of the history.
@@ -145,7 +145,10 @@ class EchoStateNetwork(NetworkAttributes):
         if history_exog is None and input_parameters is None:
             if history is None:
                 return self._stream_at_end().forecast(n_steps, exog)
-            if n_steps is not None and (rows := self._briefly(history, n_steps, exog)) is not None:
+            if (
+                n_steps is not None
+                and (rows := self._by_shortcut(history, n_steps, exog)) is not None
+            ):
                 return rows
         model, settings = self._trained(), self._settings
         steps = checks.integer("n_steps", n_steps)
@@ -155,8 +158,8 @@ class EchoStateNetwork(NetworkAttributes):
 
     def stream(
         self,
-        history: Any = None,
-        history_exog: Any = None,
+        history: ArrayLike | None = None,
+        history_exog: ArrayLike | None = None,
         input_parameters: ArrayLike | None = None,
         state: StreamState | None = None,
     ) -> Stream:
@@ -176,7 +179,10 @@ class EchoStateNetwork(NetworkAttributes):
         return Stream(settings, model, checked_state(model, state))
 
     def predict(
-        self, data: Any, exog: Any = None, input_parameters: ArrayLike | None = None
+        self,
+        data: ArrayLike,
+        exog: ArrayLike | None = None,
+        input_parameters: ArrayLike | None = None,
     ) -> Any:
         """Run in open loop from rest: row t is the prediction of data[t + 1].
 
@@ -184,7 +190,7 @@ class EchoStateNetwork(NetworkAttributes):
         The last row needs the covariates of the time after `data`. It is left out unless `exog`
         has that one row more.
         """
-        if input_parameters is None and (rows := self._briefly(data, None, exog)) is not None:
+        if input_parameters is None and (rows := self._by_shortcut(data, None, exog)) is not None:
             return rows
         model, settings = self._trained(), self._settings
         inputs = queries.observed(model, settings, data, exog, input_parameters)
@@ -231,9 +237,9 @@ class EchoStateNetwork(NetworkAttributes):
         self,
         k: int = 1,
         n_steps: int = 100_000,
-        history: Any = None,
-        exog: Any = None,
-        history_exog: Any = None,
+        history: ArrayLike | None = None,
+        exog: ArrayLike | None = None,
+        history_exog: ArrayLike | None = None,
         input_parameters: ArrayLike | None = None,
     ) -> Array:
         """The `k` largest Lyapunov exponents of the closed loop, per unit of time (see `dt`).
@@ -256,7 +262,7 @@ class EchoStateNetwork(NetworkAttributes):
         """One line on the last training."""
         return summary.of_training(self._settings, self._model)
 
-    def copy(self, **changes: Any) -> Self:
+    def copy(self, **changes: object) -> Self:
         """An independent copy. With changed settings it is untrained."""
         keeps_model = set(changes) <= set(ALWAYS_ASSIGNABLE)
         other = self._assemble(
@@ -267,10 +273,10 @@ class EchoStateNetwork(NetworkAttributes):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz file at exactly `path`. If that fails, what was there is kept."""
-        archive.write(path, networks.to_arrays(self._settings, self._model))
+        archive.write(path, archive.packed(*networks.describe(self._settings, self._model)))
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
         """Take over a model from `to_arrays()` of the echostatenetwork package, version 0.2.3."""
         return cls._assemble(*foreign.from_echostatenetwork(arrays))
 
@@ -283,19 +289,20 @@ class EchoStateNetwork(NetworkAttributes):
     def __deepcopy__(self, memo: object) -> Self:
         return self.copy()  # what the two share can never change
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """A trained model travels in the file format, which later releases can read."""
         state = {name: value for name, value in vars(self).items() if name != "_at_end"}
         state["_settings"] = networks.plain_settings(self._settings)
         if self._model:
-            state["_model"] = networks.to_arrays(self._settings, self._model)
+            state["_model"] = archive.packed(*networks.describe(self._settings, self._model))
             if initializers.is_complete(self._settings) or not _can_pickle(state["_settings"]):
                 del state["_settings"]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["_model"]:
-            self._settings, self._model = networks.from_arrays(state.pop("_model"))
+            arrays = state.pop("_model")
+            self._settings, self._model = networks.read(archive.header_of(arrays), arrays)
         if isinstance(state.get("_settings"), dict):
             state["_settings"] = networks.read_settings(state["_settings"])
         vars(self).update(state)
@@ -313,10 +320,12 @@ class EchoStateNetwork(NetworkAttributes):
             kept = self._at_end = model, settings, self.stream()
         return kept[2]
 
-    def _briefly(self, series: Any, steps: int | None, exog: Any) -> Array | None:
+    def _by_shortcut(
+        self, series: ArrayLike, steps: int | None, exog: ArrayLike | None
+    ) -> Array | None:
         """The kernel's short way through a small, plain array, if that is what this is."""
         model = self._trained()
-        if exog is not None or self._settings.upsample > 1:
+        if exog is not None or self._settings.upsample > 1 or not isinstance(series, np.ndarray):
             return None
         input_map, shortcuts = model.input_map, model.readout.shortcuts
         if steps is not None:

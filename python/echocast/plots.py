@@ -4,15 +4,15 @@ Each function returns its figure, to show or save.
 """
 
 from collections.abc import Sequence
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from echocast._base import checks, extras, rules
+from echocast._base import checks, rules
 from echocast._base.checks import Array
 from echocast._esn.arrays import column_names
+from echocast._esn.drawing import DATA_COLOUR, MODEL_COLOUR, draw_forecast, labels, pyplot
 from echocast.dynamics.metrics import LARGEST_SQUARED, valid_time
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 __all__ = ["plot_forecast", "plot_long_run"]
 
-DATA_COLOUR, MODEL_COLOUR = "0.2", "C1"
 _MOST_COLUMNS, _MOST_MEMBERS, _MOST_POINTS = 6, 50, 20_000
 
 
@@ -131,30 +130,6 @@ def _draw_attractor(axis: "Axes", run: Array, data: Array, names: list[str], eve
     axis.set_ylabel(names[other] if other else f"{names[0]}, one row later", parse_math=False)
     axis.set_title("Attractor")
     axis.legend(markerscale=10, frameon=False, loc="lower right")
-
-
-def draw_forecast(axes: Any, members: Array, truth: Array, dt: float, names: list[str]) -> None:
-    """A column of (members, time, column) on each axis."""
-    times, alone = dt * np.arange(1, len(truth) + 1), len(members) == 1
-    style = {"linestyle": "--", "linewidth": 1.2} if alone else {"linewidth": 0.6, "alpha": 0.4}
-    layer = 1.1 if alone else 2.1  # the truth goes under one forecast, and over an ensemble
-    for column, axis in enumerate(axes):
-        lines = axis.plot(times, truth[:, column], color=DATA_COLOUR, linewidth=1, zorder=layer)
-        axis.margins(y=0.15)
-        axis.set_ylim(axis.get_ylim())  # a forecast that blows up must not flatten the truth
-        lines += axis.plot(times, members[..., column].T, color=MODEL_COLOUR, **style)
-        axis.set_ylabel(names[column], parse_math=False)
-    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderpad": 0}
-    axes[0].legend(lines[:2], ["data", "forecast"], ncols=2, frameon=False, **place)
-    axes[-1].set_xlabel("time since the start of the forecast")
-
-
-def labels(names: Sequence[str], columns: int) -> list[str]:
-    return [str(names[at]) if at < len(names) else f"column {at}" for at in range(columns)]
-
-
-def pyplot() -> ModuleType:
-    return extras.require("matplotlib.pyplot", "plot")
 
 
 def _column_labels(names: Sequence[str] | None, table: ArrayLike, columns: int) -> list[str]:

@@ -22,7 +22,7 @@ from echocast._esn.arrays import read_series
 from echocast._fit.pipeline import draw_bias
 from echocast._storage import archive
 from echocast.weights.initializers import Radius, feedback_from, recurrent_from
-from echocast.weights.matrices import read_only
+from echocast.weights.matrices import PublicMatrix, read_only
 
 if TYPE_CHECKING:
     from echocast._kernels_baseline import _Network
@@ -58,9 +58,9 @@ class Reservoir(Compiled["_Network"]):
         bias_scaling: float = 1.0,
         seed: int | None = None,
         dtype: DTypeLike = "float64",
-        recurrent_initializer: Any = None,
-        topology: Any = None,
-        feedback_initializer: Any = None,
+        recurrent_initializer: object = None,
+        topology: object = None,
+        feedback_initializer: object = None,
         sparse: bool | None = None,
         n_threads: int | None = None,
     ) -> None:
@@ -101,11 +101,11 @@ class Reservoir(Compiled["_Network"]):
         return self._applied.leak_rate
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype[np.floating]:
         return np.dtype(self._dtype)
 
     @property
-    def W(self) -> Any:
+    def W(self) -> PublicMatrix:
         """The recurrent matrix as applied: a SciPy CSR array, or an ndarray where it is dense."""
         return read_only(self._applied.W, self._dtype)
 
@@ -128,7 +128,7 @@ class Reservoir(Compiled["_Network"]):
         """The kernel that computes W r: "shift", "low rank", "sparse" or "dense"."""
         return self.kernel.recurrence
 
-    def calibrated(self, inputs: ArrayLike, method: str, **options: Any) -> Self:
+    def calibrated(self, inputs: ArrayLike, method: str, **options: object) -> Self:
         """A new reservoir with each unit's gains adapted to `inputs`; this one stays as it is.
 
         Args:

@@ -86,7 +86,7 @@ class Stream:
         return loops.forecast(self._model, state, steps, future, self._settings.threads)
 
     def advance(
-        self, n_steps: int, every: int = 1, out: Any = None, exog: ArrayLike | None = None
+        self, n_steps: int, every: int = 1, out: Array | None = None, exog: ArrayLike | None = None
     ) -> Array:
         """Run in closed loop, and move on. It needs no memory beyond the rows that it keeps.
 
@@ -170,11 +170,13 @@ class Stream:
         queries.require_room_for_members(self._model, count * state.members)
         state = state.repeated(count)
         latest, rng = state.window[:, -1], Purpose.ENSEMBLE.generator(seed)
-        latest += perturbation * input_map.disturbable * rng.standard_normal(latest.shape)
+        latest += np.where(input_map.disturbable, perturbation, 0) * rng.standard_normal(
+            latest.shape
+        )
         keys = rng.integers(2**62, size=state.members)
         return self._at(replace(state, noise=noise, noise_keys=keys))
 
-    def health(self, n_steps: int | None = None, exog: Any = None) -> health.Health:
+    def health(self, n_steps: int | None = None, exog: ArrayLike | None = None) -> health.Health:
         """Whether the run has been sound in every step so far, and stays so in a look ahead.
 
         It looks `n_steps` ahead: by default 1,000, or as far as `exog` goes. If it cannot, for
@@ -290,7 +292,7 @@ class Stream:
     def _describe(self) -> archive.Described:
         return streams.describe(self._settings, self._model, self.state)
 
-    def _take_in(self, rows: Any, exog: Any, keep: bool) -> Any:
+    def _take_in(self, rows: ArrayLike, exog: ArrayLike | None, keep: bool) -> Any:
         model, settings, state = self._model, self._settings, self._current.state
         table, known = queries.measurements(model, settings, state, rows, exog)
         predictions = np.empty(table.shape, model.reservoir.dtype) if keep else None
@@ -303,7 +305,7 @@ class Stream:
     def _at(self, state: StreamState) -> "Stream":
         return Stream(self._settings, self._model, state)
 
-    def _future(self, exog: Any, state: StreamState, steps: int) -> Array | None:
+    def _future(self, exog: ArrayLike | None, state: StreamState, steps: int) -> Array | None:
         """The covariates of a run that moves the stream, and so cannot branch."""
         branched, future = queries.closed_loop(self._model, self._settings, state, exog, steps)
         if (plans := branched.members) > state.members:

@@ -60,5 +60,5 @@ def test_network_calls(esn, monkeypatch):
         return [outcome(esn.predict, rows) for rows in ROWS] + forecasts
 
     short = outcomes()
-    monkeypatch.setattr(EchoStateNetwork, "_briefly", lambda *arguments: None)
+    monkeypatch.setattr(EchoStateNetwork, "_by_shortcut", lambda *arguments: None)
     assert_equal(short, outcomes())

@@ -36,6 +36,11 @@ def show(value: object) -> str:
     return _ShortRepr().repr(value)
 
 
+def some_of(items: list[str], most: int) -> str:
+    shown = ", ".join(items[:most])
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the caller's own line, however deep in the package the cause is found."""
     frame, level = sys._getframe(), 1

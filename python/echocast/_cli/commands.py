@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from echocast import plots
 from echocast._base import checks, extension, outputs, rules
+from echocast._esn.drawing import pyplot
 from echocast.forecasting import jobs, options
 from echocast.forecasting.forecaster import Forecaster, load_forecaster
 from echocast.forecasting.tables import delimited, files
@@ -92,7 +92,7 @@ def _read(path: str, arguments: Namespace, fit: Reading | None = None) -> pd.Dat
     return table
 
 
-def _processes(arguments: Namespace) -> Any:
+def _processes(arguments: Namespace) -> jobs.Processes:
     return jobs.Processes(rules.thread_count("--jobs", arguments.jobs) or extension.usable_cores())
 
 
@@ -175,6 +175,6 @@ def _check_outputs(arguments: Namespace, written: list[str]) -> None:
             files.require_table_name(given[name])
     options.levels(getattr(arguments, "level", None))
     if "plot" in given:
-        plots.pyplot().switch_backend("Agg")
-        formats = plots.pyplot().figure().canvas.get_supported_filetypes()
+        pyplot().switch_backend("Agg")
+        formats = pyplot().figure().canvas.get_supported_filetypes()
         checks.choice("The type of --plot", _image_type(given["plot"]), formats)

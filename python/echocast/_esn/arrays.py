@@ -10,7 +10,7 @@ from echocast._base import checks
 from echocast._engine.series import LARGEST_VALUE, Series, Shape
 
 
-def column_names(value: Any) -> tuple[str, ...]:
+def column_names(value: object) -> tuple[str, ...]:
     table = value[0] if isinstance(value, list | tuple) and value else value
     names = tuple(getattr(table, "columns", ()))
     are_labels = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)

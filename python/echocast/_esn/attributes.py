@@ -15,7 +15,7 @@ from echocast._esn import queries, summary
 from echocast._esn.settings import KEYWORDS, Settings
 from echocast._fit import settling
 from echocast._fit.tuning.space import PLAIN_DEFAULTS
-from echocast.weights.matrices import read_only
+from echocast.weights.matrices import PublicMatrix, read_only
 
 _HYPERPARAMETERS = tuple(field.name for field in dataclasses.fields(Hyperparameters))
 # Settings that a trained model does not depend on.
@@ -79,7 +79,7 @@ class NetworkAttributes:
         self._settings = self._settings.changed(input_parameters=value)
 
     @property
-    def W(self) -> Any:
+    def W(self) -> PublicMatrix:
         """W before ρ: of spectral radius 1, unless its builder owns its scale."""
         return read_only(self._trained().reservoir.W, self._settings.dtype)
 
@@ -124,7 +124,7 @@ class NetworkAttributes:
         """u = (input − shift) / norm."""
         return read_only(self._trained().input_map.input_scaling[1], "float64")
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name.startswith("_") or name in ("Wout", "input_parameters"):
             object.__setattr__(self, name, value)
         elif name not in KEYWORDS:
@@ -149,7 +149,7 @@ class NetworkAttributes:
 
 
 def _setting(name: str) -> property:
-    def value(network: NetworkAttributes) -> Any:
+    def value(network: NetworkAttributes) -> object:
         if network._model and name in _HYPERPARAMETERS:
             return getattr(network._model.network.hyper, name)
         if network._model and network._model.search and name == "seed":

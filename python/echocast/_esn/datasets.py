@@ -107,7 +107,7 @@ def _report_short_segments(settings: Settings, fit_ends: list[int], first_target
         )
     short = [f"segment {at} ({end} rows)" for at, end in enumerate(fit_ends) if end <= first_target]
     if short:
-        named = ", ".join(short[:5]) + f" and {len(short) - 5} more" * (len(short) > 5)
+        named = checks.some_of(short, 5)
         checks.warn(f"Too short, and left out of the fit: {named}. {need} rows.")
 
 

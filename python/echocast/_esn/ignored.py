@@ -1,6 +1,6 @@
 """Warns of settings that a training will not use."""
 
-from typing import Any
+from concurrent.futures import Executor
 
 from echocast._base import checks
 from echocast._esn.settings import Settings
@@ -9,7 +9,9 @@ from echocast._fit.tuning.space import searched_names
 from echocast._fit.tuning.splits import Strategy
 
 
-def warn_of_ignored(settings: Settings, strategy: Strategy, n_seeds: int, executor: Any) -> None:
+def warn_of_ignored(
+    settings: Settings, strategy: Strategy, n_seeds: int, executor: Executor | None
+) -> None:
     names = searched_names(settings)
     for name in SEARCHABLE:
         if name not in names and _given(settings, f"{name}_range"):

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from echocast._base import checks
 from echocast._base.checks import Array
@@ -18,7 +18,7 @@ from echocast._esn.settings import Settings, parameter_table
 from echocast._fit import settling
 
 
-def columns_of_sample(y: Any) -> int | None:
+def columns_of_sample(y: ArrayLike) -> int | None:
     """A flat sample may be one row or one column, so it leaves N_dim to the data."""
     shape = checks.real_array("y", y).shape
     if len(shape) not in (1, 2) or (len(shape) == 2 and shape[0] > max(50 * shape[1], 1000)):
@@ -30,7 +30,7 @@ def columns_of_sample(y: Any) -> int | None:
 
 
 def start(
-    model: Model, settings: Settings, history: Any, exog: Any, input_parameters: Any
+    model: Model, settings: Settings, history: object, exog: object, input_parameters: object
 ) -> StreamState:
     """The state at the end of the history, or else of the training data."""
     given = settings.input_parameters if input_parameters is None else input_parameters
@@ -96,7 +96,7 @@ def require_room_for_members(model: Model, members: int) -> None:
     )
 
 
-def parameters_for(model: Model, value: Any, members: int, may_branch: bool = False) -> Array:
+def parameters_for(model: Model, value: object, members: int, may_branch: bool = False) -> Array:
     """(members, N_param). One member may branch into one for each column of parameters."""
     name, count = "input_parameters", model.input_map.parameters
     if not count:
@@ -106,22 +106,24 @@ def parameters_for(model: Model, value: Any, members: int, may_branch: bool = Fa
     if value is None:
         raise ValueError(f"This network was trained with {count} parameter(s). Pass {name}=.")
     table = np.array(parameter_table(name, value))
-    if np.ndim(value) == 1 and count > 1:
+    if (given := checks.any_array(name, value)).ndim == 1 and count > 1:
         table = table.T
     if may_branch and members == 1:
         members = table.shape[1]
         require_room_for_members(model, members)
     if table.shape not in [(count, 1), (count, members)]:
+        each = (
+            f"({count}, {members}), with a column for each, or for all as " if members > 1 else ""
+        )
         raise ValueError(
-            f"{name} has shape {np.shape(value)}, for {members} series. Pass {name}= as "
-            + f"({count}, {members}), with a column for each, or for all as " * (members > 1)
-            + f"({count}, 1)."
+            f"{name} has shape {given.shape}, for {members} series. Pass {name}= as "
+            f"{each}({count}, 1)."
         )
     return np.broadcast_to(table, (count, members)).T.copy()
 
 
 def measurements(
-    model: Model, settings: Settings, state: StreamState, rows: Any, exog: Any
+    model: Model, settings: Settings, state: StreamState, rows: ArrayLike, exog: object
 ) -> tuple[Array, Array | None]:
     """The rows and covariates of `Stream.observe`, each as (members, steps, columns)."""
     input_map, stride = model.input_map, settings.upsample
@@ -147,8 +149,9 @@ def measurements(
     wanted = state.members, steps, input_map.exog_columns
     # Axes of length 1 may be left out, and one table may serve all members.
     if _without_ones(known.shape) not in [_without_ones(wanted), _without_ones(wanted[1:])]:
+        needed = wanted if state.shape.batched else wanted[1:]
         raise ValueError(
-            f"exog has shape {known.shape}, but {wanted[not state.shape.batched :]} is needed. "
+            f"exog has shape {known.shape}, but {needed} is needed. "
             "Give one row of covariates for each row observed."
         )
     if known.size < np.prod(wanted):
@@ -160,7 +163,7 @@ def _refuse_row_or_column(
     input_map: InputMap, table: Array, given: tuple[int, ...], state: StreamState
 ) -> None:
     """If one column is read, D values in a flat array are a row or D rows of that column."""
-    is_flat = len(given) == 1 + state.shape.batched and given[-1] == input_map.columns
+    is_flat = len(given) == (2 if state.shape.batched else 1) and given[-1] == input_map.columns
     if is_flat and input_map.reads_one_of_several:
         if np.isnan(table[..., ~input_map.is_observed]).all():
             return  # a row with nothing in the other columns
@@ -176,7 +179,7 @@ def _without_ones(shape: tuple[int, ...]) -> list[int]:
     return [length for length in shape if length != 1]
 
 
-def _new_rows(name: str, value: Any, widths: tuple[int, int], state: StreamState) -> Array:
+def _new_rows(name: str, value: object, widths: tuple[int, int], state: StreamState) -> Array:
     array, batched = checks.real_array(name, value), state.shape.batched
     table = array if batched else array[None]
     if table.ndim == 1:
@@ -184,18 +187,17 @@ def _new_rows(name: str, value: Any, widths: tuple[int, int], state: StreamState
     elif table.ndim == 2:  # one row, unless the series has only one column
         table = table[..., None] if widths[0] == 1 else table[:, None]
     if table.ndim != 3 or len(table) != state.members or table.shape[2] not in widths:
-        lead, width = f"{state.members}, " * batched, widths[0]
+        lead, (full, read) = f"{state.members}, " if batched else "", widths
+        row = (state.members, full) if batched else (full,)
+        partly = f" or, with the observed columns only, ({lead}time, {read})" if read < full else ""
         raise ValueError(
-            f"{name} has shape {array.shape}. This stream takes one row as ({lead}{width}"
-            f"{',' * (not batched)}), or several as ({lead}time, {width})"
-            + f" or, with the observed columns only, ({lead}time, {widths[1]})"
-            * (widths[1] < width)
-            + "."
+            f"{name} has shape {array.shape}. This stream takes one row as {row}, or several as "
+            f"({lead}time, {full}){partly}."
         )
     return table
 
 
-def _series(model: Model, name: str, value: Any) -> Series:
+def _series(model: Model, name: str, value: object) -> Series:
     """With a partial `observed_idx`, the other columns may be left out or hold anything."""
     input_map = model.input_map
     value, read = by_name(value, model.names.series, input_map.observed), len(input_map.observed)
@@ -223,7 +225,7 @@ def all_columns(input_map: InputMap, rows: Array) -> Array:
 
 
 def closed_loop(
-    model: Model, settings: Settings, state: StreamState, exog: Any, steps: int
+    model: Model, settings: Settings, state: StreamState, exog: object, steps: int
 ) -> tuple[StreamState, Array | None]:
     """The start and the covariates of a forecast. One member branches into a batch of plans."""
     require_settled(model, settings, state)
@@ -250,7 +252,7 @@ def _future_rows(future: Series, steps: int, stride: int) -> Array:
 
 
 def observed(
-    model: Model, settings: Settings, data: Any, exog: Any, input_parameters: Any
+    model: Model, settings: Settings, data: object, exog: object, input_parameters: object
 ) -> tuple[Series, Series | None, Array]:
     series = _series(model, "data", data)
     given = settings.input_parameters if input_parameters is None else input_parameters
@@ -262,13 +264,13 @@ def observed(
     return series.every(settings.upsample, keep_last=False), covariates, parameters
 
 
-def step_columns(model: Model, u: Any, r: Any) -> tuple[Array, Array]:
+def step_columns(model: Model, u: ArrayLike, r: ArrayLike) -> tuple[Array, Array]:
     input_map = model.input_map
     inputs = _columns("u", u, input_map.inputs)
     return inputs, _columns("r", r, model.reservoir.units, inputs.shape[1], model.reservoir.dtype)
 
 
-def next_inputs(model: Model, outputs: Any, exog: Any, input_parameters: Any) -> Array:
+def next_inputs(model: Model, outputs: ArrayLike, exog: object, input_parameters: object) -> Array:
     input_map, rows = model.input_map, checks.real_array("outputs", outputs)
     read = slice(None) if input_map.reads_all else list(input_map.observed)
     if rows.ndim < 3 and input_map.lags == (1,):
@@ -300,14 +302,14 @@ def _as_columns(name: str, array: Array, rows: int, members: int | None = None) 
 
 
 def _columns(
-    name: str, value: Any, rows: int, members: int | None = None, dtype: str = "float64"
+    name: str, value: object, rows: int, members: int | None = None, dtype: str = "float64"
 ) -> Array:
     columns = _as_columns(name, checks.real_array(name, value), rows, members)
     return checks.finite(name, columns, float(np.finfo(dtype).max))
 
 
 def covariates_of(
-    model: Model, name: str, exog: Any, members: int, may_branch: bool = False
+    model: Model, name: str, exog: object, members: int, may_branch: bool = False
 ) -> Series | None:
     if not _expects_exog(model, name, exog):
         return None
@@ -315,7 +317,7 @@ def covariates_of(
     return read_exog(name, by_name(exog, model.names.exog), columns, members, may_branch)
 
 
-def _expects_exog(model: Model, name: str, exog: Any) -> bool:
+def _expects_exog(model: Model, name: str, exog: object) -> bool:
     columns = model.input_map.exog_columns
     if columns and exog is None:
         raise ValueError(f"This network was trained with {columns} covariate(s). Pass {name}=.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from echocast.weights.initializers import recurrent_from
 MAX_LAG = 1_000_000
 
 
-def parameter_table(name: str, value: Any) -> tuple[tuple[float, ...], ...]:
+def parameter_table(name: str, value: object) -> tuple[tuple[float, ...], ...]:
     table = np.atleast_2d(checks.real_array(name, value))
     if table.ndim > 2 or not table.size:
         raise ValueError(
@@ -38,7 +38,7 @@ class Settings(TrainingOptions):
     # No keyword: the network was saved with a validation_metric, which a file cannot hold.
     metric_was_lost: bool = False
 
-    def changed(self, **keywords: Any) -> Self:
+    def changed(self, **keywords: object) -> Self:
         """A copy with the keywords checked and applied."""
         checks.known_keywords("EchoStateNetwork", keywords, KEYWORDS)
         if "topology" in keywords:

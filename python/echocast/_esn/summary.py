@@ -28,7 +28,7 @@ def of_training(settings: Settings, model: Model | None) -> str:
     hyper, report = model.network.hyper, model.report
     origin = "taken over"
     if report:
-        segments = f" in {report.segments} segments" * (report.segments > 1)
+        segments = f" in {report.segments} segments" if report.segments > 1 else ""
         origin = f"fitted to {report.rows:,} rows{segments} by {report.solver}"
     values = {
         "rho": hyper.rho if model.reservoir.takes_rho else None,
@@ -66,7 +66,7 @@ def of_search(search: SearchRecord) -> str:
     lines = ["   #" + "".join(f"{label:>16}" for label in columns)]
     for at, evaluation in enumerate(search.evaluations):
         row = f"{at + 1:4}" + "".join(f"{values[at]:16.4g}" for values in columns.values())
-        remarks = [evaluation.flaw, "<- chosen" * (at == int(np.argmin(columns["score"])))]
+        remarks = [evaluation.flaw, "<- chosen" if at == np.argmin(columns["score"]) else ""]
         lines.append("  ".join([row, *filter(None, remarks)]))
     return "\n".join(lines)
 

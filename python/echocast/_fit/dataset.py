@@ -41,5 +41,7 @@ def measure(series: Series, ends: list[int]) -> tuple[Array, Array]:
     mean = table.mean(axis=1)
     table -= mean[:, None]
     deviation = np.sqrt(np.square(table, out=table).mean(axis=1))
-    scaling = np.array([low + span * mean * varying, span * np.where(varying, deviation, 1)])
+    scaling = np.array(
+        [low + np.where(varying, span * mean, 0), span * np.where(varying, deviation, 1)]
+    )
     return scaling, np.array([low, np.where(varying, high, low)])

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from echocast._base import checks, extension, rules
 from echocast._base.rules import Count, Flag, Positive, Whole, optional
@@ -26,7 +26,7 @@ _noise = partial(checks.number, low=0, high=10)
 
 
 def distinct(check: rules.Check, *, may_be_empty: bool = False) -> rules.Check:
-    def check_items(name: str, value: Any) -> tuple[Any, ...]:
+    def check_items(name: str, value: object) -> tuple[object, ...]:
         items = rules.list_of(check)(name, value)
         if len(set(items)) < len(items):
             raise ValueError(f"{name} must list each value once, got {checks.show(value)}.")
@@ -38,7 +38,7 @@ def distinct(check: rules.Check, *, may_be_empty: bool = False) -> rules.Check:
 
 
 def _range(check: rules.Check) -> rules.Check:
-    def check_range(name: str, value: Any) -> tuple[float, float]:
+    def check_range(name: str, value: object) -> tuple[float, float]:
         bounds = rules.list_of(check)(name, value)
         if len(bounds) != 2 or bounds[0] >= bounds[1]:
             raise ValueError(
@@ -50,11 +50,11 @@ def _range(check: rules.Check) -> rules.Check:
     return check_range
 
 
-def _log10_sigma(name: str, value: Any) -> float:
+def _log10_sigma(name: str, value: object) -> float:
     return checks.number(f"{name}, which is in log10,", value, -12, 6)
 
 
-def _metric(name: str, value: Any) -> Callable[..., float]:
+def _metric(name: str, value: object) -> Callable[..., float]:
     return checks.function(name, value, "forecast", "truth")
 
 

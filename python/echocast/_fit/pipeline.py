@@ -113,7 +113,7 @@ class Training:
         if not (noise := self.network.hyper.noise):
             return iter(segments)
         rng = Purpose.NOISE.generator(self._seed)
-        deviation = noise * input_map.output_scaling[1] * input_map.varying
+        deviation = np.where(input_map.varying, noise * input_map.output_scaling[1], 0)
         return (rows + deviation * rng.standard_normal(rows.shape) for rows in segments)
 
     def _inputs(self) -> Iterator[Array]:

@@ -5,7 +5,7 @@ The weights minimise |X w - Y|² + tikh |w|². Each block has the columns [X, Y]
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Ridge(ABC):
 
     solver: str
     # Factors of the rows so far, which every penalty shares.
-    _svd: Any = None
+    _svd: tuple[Array, Array, Array] | None = None
     _gram: Array | None = None
 
     def __init__(self, rows: int, features: int, targets: int, threads: int) -> None:

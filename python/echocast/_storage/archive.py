@@ -1,11 +1,12 @@
 """The one kind of file: a version, a JSON header and arrays in an .npz. See docs/saving.md."""
 
+import contextlib
 import io
 import json
 import os
 import stat
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -43,6 +44,21 @@ def version_of(arrays: Mapping[str, Array]) -> int:
 def write(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
     with outputs.replacing(path) as file:
         np.savez(file, **arrays)
+
+
+@contextlib.contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[dict[str, Array]]:
+    """The file's arrays. Whatever goes wrong in the block is reported as damage to it."""
+    faults = ValueError, TypeError, LookupError, AttributeError, RecursionError, ArithmeticError
+    try:
+        with np.errstate(over="raise"):  # finite weights whose products are not
+            yield read(path)
+    except (*faults, MemoryError) as error:
+        reason = f"it has no field {error}" if isinstance(error, KeyError) else str(error)
+        raise ValueError(
+            f"Cannot load {path} as an echocast model: {reason.rstrip('.')}. "
+            "If it is damaged or truncated, restore it from a copy."
+        ) from error
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Array]:

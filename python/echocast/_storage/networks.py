@@ -13,22 +13,10 @@ from echocast._engine.state import checked_rows_needed
 from echocast._esn.settings import Settings
 from echocast._fit import settling
 from echocast._storage import archive, initializers, parts
-from echocast._storage.archive import Described, Header, header_of, packed, take, version_of
+from echocast._storage.archive import Described, Header, take, version_of
 
 
-def to_arrays(settings: Settings, model: Model | None) -> dict[str, Array]:
-    return packed(*describe_network(settings, model))
-
-
-def from_arrays(arrays: Mapping[str, Array]) -> tuple[Settings, Model | None]:
-    header = header_of(arrays)
-    if version_of(arrays) == 1 and "hyperparameters" in header:
-        columns = take(arrays, "Wout", None, None).shape[1]
-        arrays = {**arrays, "extent": assumed_extent(take(arrays, "scaling", 2, None)[:, :columns])}
-    return read_network(header, arrays)
-
-
-def describe_network(settings: Settings, model: Model | None) -> Described:
+def describe(settings: Settings, model: Model | None) -> Described:
     plain = plain_settings(settings)
     plain["validation_metric"] = None  # it is code
     plain["metric_was_lost"] = settings.metric_was_lost or settings.validation_metric is not None
@@ -52,7 +40,10 @@ def describe_network(settings: Settings, model: Model | None) -> Described:
     return header, arrays
 
 
-def read_network(header: Header, arrays: Mapping[str, Array]) -> tuple[Settings, Model | None]:
+def read(header: Header, arrays: Mapping[str, Array]) -> tuple[Settings, Model | None]:
+    if version_of(arrays) == 1 and "hyperparameters" in header:
+        columns = take(arrays, "Wout", None, None).shape[1]
+        arrays = {**arrays, "extent": assumed_extent(take(arrays, "scaling", 2, None)[:, :columns])}
     plain = dict(header["settings"])
     recurrent, feedback = plain.pop("recurrent_initializer"), plain.pop("feedback_initializer")
     settings = read_settings(plain)

@@ -13,7 +13,7 @@ from echocast._storage import archive, networks
 
 
 def describe(settings: Settings, model: Model, state: StreamState) -> archive.Described:
-    header, arrays = networks.describe_network(settings, model)
+    header, arrays = networks.describe(settings, model)
     plain = {"shape": asdict(state.shape), "noise": state.noise}
     arrays |= {f"stream_{name}": getattr(state, name) for name in ARRAYS}
     if state.unsettled:
@@ -24,7 +24,7 @@ def describe(settings: Settings, model: Model, state: StreamState) -> archive.De
 def read(
     header: archive.Header, arrays: Mapping[str, Array]
 ) -> tuple[Settings, Model, StreamState]:
-    settings, model = networks.read_network(header, arrays)
+    settings, model = networks.read(header, arrays)
     if model is None:
         raise ValueError("its stream has no trained model")
     plain = dict(header["stream"])

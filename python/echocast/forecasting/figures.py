@@ -7,10 +7,10 @@ import pandas as pd
 
 from echocast._base import checks
 from echocast._base.checks import Array
+from echocast._esn.drawing import DATA_COLOUR, MODEL_COLOUR, legend_above, pyplot
 from echocast.forecasting import results
 from echocast.forecasting.tables import ids
 from echocast.forecasting.tables.columns import Columns, Label
-from echocast.plots import DATA_COLOUR, MODEL_COLOUR, pyplot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -118,13 +118,4 @@ def _label(axis: "Axes", key: ids.Key, target: Label, time: Label) -> None:
 
 def _legend(axis: "Axes") -> None:
     handles, labels = axis.get_legend_handles_labels()
-    once = dict(zip(labels, handles, strict=True))
-    axis.legend(
-        list(once.values()),
-        list(once),
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        ncols=max(len(once), 1),
-        frameon=False,
-        borderpad=0,
-    )
+    legend_above(axis, dict(zip(labels, handles, strict=True)))

@@ -4,18 +4,25 @@ import contextlib
 import os
 import threading
 from collections.abc import Hashable, Iterable, Iterator
-from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from echocast import loading
 from echocast._base import checks, locks, rules
 from echocast._base.checks import Array
 from echocast._base.errors import NotTrainedError
 from echocast._storage import archive
-from echocast.forecasting import backtests, figures, options, results, saving, series_model, updates
+from echocast.forecasting import (
+    backtests,
+    figures,
+    jobs,
+    options,
+    results,
+    saving,
+    series_model,
+    updates,
+)
 from echocast.forecasting import future as plans
 from echocast.forecasting.backtests import Backtest
 from echocast.forecasting.fitted import Fitted, remark_on
@@ -62,7 +69,7 @@ class Forecaster:
     _turn: threading.Lock
     _last_update: Update | None
 
-    def __init__(self, **keywords: Any) -> None:
+    def __init__(self, **keywords: object) -> None:
         self._start(Options().changed(**keywords), None)
 
     def fit(
@@ -73,7 +80,7 @@ class Forecaster:
         exog: Names = None,
         series: Names = None,
         season: float | Iterable[float] | None = None,
-        executor: Executor | None = None,
+        executor: jobs.Runner | None = None,
         absent: Absent | None = None,
     ) -> Self:
         """Learn from a table afresh, and return the forecaster. If it fails, nothing changes.
@@ -120,7 +127,7 @@ class Forecaster:
         new_rows: Table,
         revise: bool = False,
         append: bool = False,
-        executor: Executor | None = None,
+        executor: jobs.Runner | None = None,
     ) -> Self:
         """Take in rows of any series, read as the fit read its own. All or none are taken.
 
@@ -159,7 +166,7 @@ class Forecaster:
         step: int | None = None,
         level: Levels = (80, 95),
         refit: bool = True,
-        executor: Executor | None = None,
+        executor: jobs.Runner | None = None,
         **roles: Any,
     ) -> Backtest:
         """Forecast the end of the data from earlier origins. The forecaster does not change.
@@ -283,6 +290,13 @@ class Forecaster:
     def __setstate__(self, arrays: dict[str, Array]) -> None:
         self._start(*saving.from_arrays(arrays))
 
+    @classmethod
+    def _from_file(cls, arrays: dict[str, Array], version: locks.Version | None) -> Self:
+        model = cls()
+        model._start(*saving.from_arrays(arrays))
+        model._source = version
+        return model
+
     def _start(self, given: Options, fitted: Fitted | None) -> None:
         self._options, self._fitted = given, fitted
         locks.give_turn(self)
@@ -295,10 +309,11 @@ class Forecaster:
 
 
 def load_forecaster(path: str | os.PathLike[str]) -> Forecaster:
-    model = loading.load(path)
-    if not isinstance(model, Forecaster):
-        raise ValueError(f"{path} holds a {type(model).__name__}. Give a file of a Forecaster.")
-    return model
+    version = locks.version_of(path)
+    with archive.opened(path) as arrays:
+        if (kind := archive.header_of(arrays)["kind"]) == "Forecaster":
+            return Forecaster._from_file(arrays, version)
+    raise ValueError(f"{path} holds a {kind}. Give the file of a Forecaster.")
 
 
 def _read(

@@ -8,9 +8,10 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 from echocast._base import checks
+from echocast._base.checks import Array
 from echocast._base.progress import progress_bar
 from echocast._base.waiting import result_of, submit_to
 
@@ -30,12 +31,16 @@ class Processes:
     most: int
 
 
+Result = TypeVar("Result")
 Runner = Executor | Processes
 
 
 def run_all(
-    work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], executor: Runner | None, threads: int
-) -> list[Any]:
+    work: Callable[..., Result],
+    jobs: Sequence[tuple[Array, *tuple[object, ...]]],
+    executor: Runner | None,
+    threads: int,
+) -> list[Result]:
     """work(*job) for each job, whose first item is its rows. A lone job gets a parallel `map`."""
     if isinstance(executor, Processes):
         with _process_pool(min(executor.most, len(jobs) // _FITS_A_PROCESS)) as processes:
@@ -48,8 +53,8 @@ def run_all(
     try:
         if executor is None and len(jobs) == 1 and is_worthwhile:
             return [work(*jobs[0], pool.map)]
-        if runner := executor or (threads > 1 and is_worthwhile and pool):
-            futures = [submit_to(runner, work, *job) for job in jobs]
+        if executor is not None or (threads > 1 and is_worthwhile):
+            futures = [submit_to(executor or pool, work, *job) for job in jobs]
         with progress_bar("Fitting", "series") as show:
             for at, job in enumerate(jobs):
                 results.append(result_of(futures[at]) if futures else work(*job))

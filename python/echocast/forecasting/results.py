@@ -49,6 +49,6 @@ def joined(times: Sequence[pd.Index]) -> pd.Index:
     return times[0].append(list(times[1:]))
 
 
-def named_columns(names: Sequence[Label], blocks: Sequence[Sequence[Array]]) -> Named:
+def named_columns(names: Sequence[Label], blocks: Sequence[list[Array] | Array]) -> Named:
     """Each block has an array for each name."""
     return list(zip(names, np.concatenate(blocks, axis=1), strict=True))

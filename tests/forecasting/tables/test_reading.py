@@ -93,6 +93,7 @@ def test_weeks_in_parts(job, spell, last):
         lambda months: {"année": months.year, "mois": months.month},
         lambda months: {"Month": months.month_name(), "Fiscal Year": months.year},
         lambda months: {"Year": months.year % 100, "Mo": months.strftime("%b")},
+        lambda months: {"order_year": months.year, "order_month": months.month},
         lambda months: {"p": 100 * months.year + months.month},
     ],
 )

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,22 +31,24 @@ class Outcome:
     strained: bool = False  # some other tikh blew up
 
 
+class Candidate(NamedTuple):
+    reservoir: Reservoir
+    hyper: Hyperparameters
+    tikhs: tuple[float, ...]
+    seed: int
+    leader: Outcome | None  # the best so far
+
+
 def evaluate(
-    validation: Validation,
-    reservoir: Reservoir,
-    hyper: Hyperparameters,
-    tikhs: tuple[float, ...],
-    seed: int,
-    leader: Outcome | None,
-    threads: int,
-    cancelled: threading.Event | None = None,
+    validation: Validation, candidate: Candidate, threads: int, cancelled: threading.Event | None
 ) -> Outcome:
-    """The outcome of the best of `tikhs`. Only one that beats the leader gets every test."""
+    """The outcome of the best tikh. Only one that beats the leader gets every test."""
 
     def check_cancelled() -> None:
         if cancelled and cancelled.is_set():
             raise CancelledError
 
+    reservoir, hyper, tikhs, seed, leader = candidate
     judge, tests = validation.judge, validation.tests
     drive = hyper.sigma_in * validation.data.input_map.inputs**0.5
     training = Training(validation.options, reservoir, hyper, validation.data, seed)
@@ -96,9 +99,7 @@ def evaluate(
         )
         if leader is None or value < leader.score:
             leader = outcomes[-1]
-    strained = any(outcome.flaw == "blows up" for outcome in outcomes) or any(
-        map(strays, begun.values())
-    )
+    strained = any(each.flaw == "blows up" for each in outcomes) or any(map(strays, begun.values()))
     return replace(min(outcomes, key=lambda outcome: outcome.score), strained=strained)
 
 

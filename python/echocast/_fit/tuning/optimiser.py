@@ -1,7 +1,6 @@
 """Decides what to evaluate next on one reservoir."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from echocast._base.seeds import Purpose
 from echocast._engine.model import Evaluation
 from echocast._engine.parts import Reservoir
 from echocast._fit.options import MAX_EVALUATIONS, TrainingOptions
-from echocast._fit.tuning.evaluation import Outcome
+from echocast._fit.tuning.evaluation import Candidate, Outcome
 from echocast._fit.tuning.gaussian_process import propose
-from echocast._fit.tuning.space import Space
+from echocast._fit.tuning.space import Axis, Space
 
 # After the start, only this many candidates either side of the best tikh are scanned.
 _TIKH_REACH = 2
@@ -65,32 +64,21 @@ class Optimiser:
     """A starting design, then the points that a Gaussian process proposes."""
 
     def __init__(self, reservoir: Reservoir, space: Space, plan: Plan, seed: int) -> None:
-        self.reservoir, self.space, self.seed, self.budget = (
-            reservoir,
-            space,
-            seed,
-            plan.evaluations,
-        )
+        self.reservoir, self.space, self.seed, self._plan = reservoir, space, seed, plan
+        self.budget, self._asked_axes = plan.evaluations, len(space.axes)
         self.trials: list[Trial] = []
-        self._plan, self._asked_axes, self._rng = (
-            plan,
-            len(space.axes),
-            Purpose.SEARCH.generator(seed),
-        )
+        self._rng = Purpose.SEARCH.generator(seed)
         self._waiting = space.grid(plan.grid) if plan.grid else space.spread(plan.start, self._rng)
 
     @property
     def best(self) -> Trial:
         return min(self.trials, key=lambda trial: trial.outcome.score)
 
-    def next_round(self) -> list[tuple[Array, tuple[Any, ...]]]:
-        """Points that can be evaluated together, each with its arguments to `evaluate`."""
-        if (
-            len(self.trials) == self._plan.start
-            and self.space.spare_axis
-            and self.best.outcome.strained
-        ):
-            self._add_spare_axis()
+    def next_round(self) -> list[tuple[Array, Candidate]]:
+        """Points that can be evaluated together."""
+        spare, has_started = self.space.spare_axis, len(self.trials) == self._plan.start
+        if spare and has_started and self.best.outcome.strained:
+            self._add_axis(spare)
         space, left, tikhs = self.space, self.budget - len(self.trials), self.space.tikhs
         if not left:
             return []
@@ -104,20 +92,23 @@ class Optimiser:
             tikhs = tikhs[max(at - _TIKH_REACH, 0) : at + _TIKH_REACH + 1]
         leader = self.best.outcome if self.trials else None
         return [
-            (point, (self.reservoir, space.at(point, self.reservoir), tikhs, self.seed, leader))
+            (
+                point,
+                Candidate(
+                    self.reservoir, space.at(point, self.reservoir), tikhs, self.seed, leader
+                ),
+            )
             for point in points
         ]
 
-    def _add_spare_axis(self) -> None:
+    def _add_axis(self, axis: Axis) -> None:
         """Where stability limits the fit, noise buys it for far less accuracy than tikh does."""
-        assert self.space.spare_axis
-        self.space = replace(
-            self.space, axes=(*self.space.axes, self.space.spare_axis), spare_axis=None
-        )
+        self.space = replace(self.space, axes=(*self.space.axes, axis), spare_axis=None)
         for trial in self.trials:
             trial.point = np.append(trial.point, 0)
         self._waiting = self.space.spread(_NOISY_STARTS + 1, self._rng)[1:]
-        self.budget += _NOISY_EVALUATIONS * self._plan.may_grow
+        if self._plan.may_grow:
+            self.budget += _NOISY_EVALUATIONS
 
     def evaluations(self) -> list[Evaluation]:
         return [

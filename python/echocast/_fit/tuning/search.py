@@ -1,7 +1,7 @@
 """Runs the search for each seed, and fits the best model that it finds."""
 
+from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +23,11 @@ _MOST_FINAL_FITS = 8
 
 
 def train(
-    options: TrainingOptions, data: Dataset, strategy: Strategy, n_seeds: int, executor: Any
+    options: TrainingOptions,
+    data: Dataset,
+    strategy: Strategy,
+    n_seeds: int,
+    executor: Executor | None,
 ) -> Model:
     """The model with the settings' hyperparameters, or the best that a search finds."""
     space = search_space(options, data.input_map.inputs)
@@ -39,19 +43,17 @@ def train(
     ]
     validation = Validation(options, data, strategy)
     with (
-        submitter(executor, options.threads, plan.batch * n_seeds) as submit,
+        submitter(validation, executor, options.threads, plan.batch * n_seeds) as submit,
         progress_bar("Searching", "evaluations") as show,
     ):
         while jobs := [
-            (optimiser, point, submit(validation, *arguments))
+            (optimiser, point, submit(candidate))
             for optimiser in optimisers
-            for point, arguments in optimiser.next_round()
+            for point, candidate in optimiser.next_round()
         ]:
             for optimiser, point, future in jobs:
-                show(
-                    sum(len(each.trials) for each in optimisers),
-                    sum(each.budget for each in optimisers),
-                )
+                done = sum(len(each.trials) for each in optimisers)
+                show(done, sum(each.budget for each in optimisers))
                 optimiser.trials.append(Trial(point, result_of(future)))
 
     winner, model = _fit_best(options, validation, optimisers)

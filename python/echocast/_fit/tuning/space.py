@@ -55,7 +55,9 @@ class Space:
             values["sigma_in"] = 10 ** values["sigma_in"]
             if self.bias_follows_sigma:
                 values["bias_in"] = 1 / values["sigma_in"]
-        return replace(self.fixed, **values | ({} if reservoir.takes_rho else {"rho": 1.0}))
+        if not reservoir.takes_rho:
+            values["rho"] = 1.0
+        return replace(self.fixed, **values)
 
     def grid(self, per_axis: int) -> Array:
         """The middles of equal cells: the ends of a range are seldom where the best lies."""
@@ -107,7 +109,7 @@ def search_space(options: TrainingOptions, inputs: int) -> Space:
 def searched_names(options: TrainingOptions) -> list[str]:
     recurrent, names = options.recurrent_initializer, options.hyperparameters_to_optimize
     if names is None:
-        usual = ["rho"] * recurrent.rescales + ["sigma_in", "tikh"]
+        usual = ["rho", "sigma_in", "tikh"] if recurrent.rescales else ["sigma_in", "tikh"]
         return [name for name in usual if getattr(options, name) is None]
     if "rho" in names and not recurrent.rescales:
         raise ValueError(

@@ -5,15 +5,15 @@ Rows are the fitted rows of all segments, numbered from 0. A split is (fit rows,
 
 import itertools
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from echocast._base import checks
 from echocast._base.checks import Array
 
 Split = tuple[Array, Array]
-Strategy = str | Callable[[int], Iterable[tuple[Any, Any]]]
+Strategy = str | Callable[[int], Iterable[tuple[ArrayLike, ArrayLike]]]
 
 STRATEGIES = ("recycle", "single_shot", "walk_forward", "k_fold")
 _USUAL_FOLDS = 4
@@ -21,7 +21,7 @@ _USUAL_FOLDS = 4
 _ROWS_TO_RECYCLE = 25
 
 
-def check_strategy(strategy: Any) -> Strategy:
+def check_strategy(strategy: object) -> Strategy:
     if callable(strategy):
         return checks.function("validation_strategy", strategy, "n_rows")
     return checks.choice(
@@ -42,7 +42,7 @@ def make_splits(
     folds = checks.integer(
         f"For {strategy} on {rows} rows, N_folds",
         folds or _USUAL_FOLDS,
-        1 + (strategy == "k_fold"),
+        2 if strategy == "k_fold" else 1,
         rows // 2,
     )
     if strategy == "k_fold":
@@ -54,7 +54,7 @@ def make_splits(
     return [(every[:start], every[start:end]) for start, end in itertools.pairwise(edges)]
 
 
-def _checked(splits: Any, rows: int) -> list[Split]:
+def _checked(splits: Iterable[tuple[ArrayLike, ArrayLike]], rows: int) -> list[Split]:
     rule = (
         "validation_strategy(n_rows) must give 1 to 1,000 pairs (fit rows, validation rows), each "
         f"a non-empty list of indices from 0 to {rows - 1}"

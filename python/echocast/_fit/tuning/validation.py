@@ -151,7 +151,7 @@ def _with_harder_exog(runs: Folds, data: Dataset) -> Folds:
     is_flag = ((runs.exog == low) | (runs.exog == high)).all(axis=(0, 1))
     has_tails = (np.maximum(high - mean, mean - low) > 2 * deviation) & ~is_flag
     has_tails[len(mean) - data.input_map.parameters :] = False
-    return replace(runs, exog=runs.exog + (runs.exog - mean) * has_tails / 3)
+    return replace(runs, exog=runs.exog + np.where(has_tails, (runs.exog - mean) / 3, 0))
 
 
 def _possible_starts(held: Array, steps: int, rows: Rows) -> Array:
@@ -169,5 +169,6 @@ def _group_rows(splits: list[Split], total: int, share: float) -> tuple[Array, l
     for fitted, (rows, _) in zip(used, splits, strict=True):
         fitted[rows] = np.arange(len(rows)) // _STRETCH * share % 1 < share
         labels = np.unique(2 * labels + fitted, return_inverse=True)[1]
-    labels -= not used.any(axis=0).all()
+    if not used.any(axis=0).all():
+        labels -= 1
     return labels, [np.unique(labels[fitted]).tolist() for fitted in used]

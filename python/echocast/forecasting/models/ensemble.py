@@ -124,7 +124,7 @@ class Ensemble:
             return self
         gaps, values = int(np.isnan(values).sum()), np.where(wild, np.nan, values)
         has_negatives = bool((values < 0).any())
-        kept = [not (has_negatives and member.recipe.log) for member in self.members]
+        kept = [not (member.recipe.log and has_negatives) for member in self.members]
         inputs, encoder = self.inputs(covariates, is_final=False)
         moved = [
             each.after(values / self.unit, inputs)

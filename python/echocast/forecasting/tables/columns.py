@@ -73,7 +73,11 @@ def as_table(name: str, value: object) -> pd.DataFrame:
         label = None if level.name in (None, "line") else as_label(level.name)
         if label is None and level.dtype.kind not in "iu":
             column = pd.Series(level)
-            is_time = dates.holds_dates(column) or dates.resembles_times(column)
+            is_time = (
+                cells.kind_of(column) == "number"
+                or dates.holds_dates(column)
+                or dates.resembles_times(column)
+            )
             label = "time" if is_time else f"level_{at}" if value.index.nlevels > 1 else "label"
         if label is not None:
             moved.append(label)

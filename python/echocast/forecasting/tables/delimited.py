@@ -82,7 +82,7 @@ def _rows(lines: list[str], separator: str, start: int = 1) -> Iterator[tuple[in
 
 
 def _find_separator(lines: list[str], decimal: str | None) -> str:
-    """The separator that gives most lines the same width. Any will do for a single column."""
+    """The separator that gives most lines the same width. For a single column it is moot."""
     lines = [line.strip(" \n")[:100_000] for line in lines if line.strip() and line[:2] != "# "]
     numbers = list(itertools.takewhile(lambda line: _fits(line, decimal), reversed(lines)))
     above = lines[: len(lines) - len(numbers)]

@@ -77,8 +77,7 @@ def subject(keys: list[Key]) -> str:
 
 
 def list_of(keys: list[Key]) -> str:
-    shown = ", ".join(map(describe, keys[:10]))
-    return f"{shown} and {len(keys) - 10:,} more" if len(keys) > 10 else shown
+    return checks.some_of(list(map(describe, keys)), 10)
 
 
 def pick(series: object, keys: Collection[Key]) -> Key:

@@ -5,9 +5,9 @@ import re
 _PART_WORDS = {
     "year": "year yr jahr año ano année annee anno jaar",
     "quarter": "quarter qtr quartal trimestre kwartaal",
-    "month": "month mon mth monat mes mês mois mese maand",
+    "month": "month mo mon mth monat mes mês mois mese maand",
     "week": "week wk woche kw kalenderwoche semana semaine settimana weekofyear",
-    "day": "day tag día dia jour giorno dag",
+    "day": "day dy tag día dia jour giorno dag",
     "day of year": "doy dayofyear",
     "weekday": "weekday dow dayofweek wochentag",
     "hour": "hour hr stunde hora heure ora uur",

@@ -66,6 +66,8 @@ def find(table: pd.DataFrame, labels: list[Label]) -> list[Label]:
 def _named_kind(column: pd.Series) -> str | None:
     """What the name says and the values allow, or what the values say on their own."""
     kind, words = names.time_part(column.name), names.time_words(column.name)
+    if kind is None and len(words) == 1 and words <= {"year", "quarter", "month", "week"}:
+        kind = next((each for each in words if holds(column, each)), None)  # as in order_year
     if kind and (holds(column, kind) or (kind == "year" and _spells(column, r"\d\d"))):
         return kind
     if cells.kind_of(column) == "text":

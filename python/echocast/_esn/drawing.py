@@ -1,10 +1,13 @@
-"""The picture that `train(plot_training=True)` draws."""
+"""Draws a forecast against the truth, and the picture of `train(plot_training=True)`."""
 
-from typing import Any
+from collections.abc import Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from echocast import plots
+from echocast._base import extras
+from echocast._base.checks import Array
 from echocast._engine import loops
 from echocast._engine.model import Model, SearchRecord
 from echocast._engine.series import Series, Shape
@@ -13,25 +16,69 @@ from echocast._esn.settings import Settings
 from echocast._fit.dataset import Dataset
 from echocast._fit.tuning.folds import Rows, usual_steps
 
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import SubFigure
+
+DATA_COLOUR, MODEL_COLOUR = "0.2", "C1"
 _MOST_COLUMNS = 3
+
+
+def draw_forecast(
+    axes: Sequence["Axes"], members: Array, truth: Array, dt: float, names: list[str]
+) -> None:
+    """A column of (members, time, column) on each axis."""
+    times, alone = dt * np.arange(1, len(truth) + 1), len(members) == 1
+    style: dict[str, Any] = (
+        {"linestyle": "--", "linewidth": 1.2} if alone else {"linewidth": 0.6, "alpha": 0.4}
+    )
+    layer = 1.1 if alone else 2.1  # the truth goes under one forecast, and over an ensemble
+    for column, axis in enumerate(axes):
+        lines = axis.plot(times, truth[:, column], color=DATA_COLOUR, linewidth=1, zorder=layer)
+        axis.margins(y=0.15)
+        axis.set_ylim(axis.get_ylim())  # a forecast that blows up must not flatten the truth
+        lines += axis.plot(times, members[..., column].T, color=MODEL_COLOUR, **style)
+        axis.set_ylabel(names[column], parse_math=False)
+    legend_above(axes[0], dict(zip(["data", "forecast"], lines, strict=False)))
+    axes[-1].set_xlabel("time since the start of the forecast")
+
+
+def labels(names: Sequence[str], columns: int) -> list[str]:
+    return [str(names[at]) if at < len(names) else f"column {at}" for at in range(columns)]
+
+
+def pyplot() -> ModuleType:
+    return extras.require("matplotlib.pyplot", "plot")
+
+
+def legend_above(axis: "Axes", entries: dict[str, "Artist"]) -> None:
+    handles, count = list(entries.values()), max(len(entries), 1)
+    axis.legend(
+        handles,
+        entries,
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=count,
+        frameon=False,
+        borderpad=0,
+    )
 
 
 def draw_training(settings: Settings, data: Dataset, model: Model) -> None:
     """One figure: the search, if there was one, above a test forecast."""
     columns = min(data.series.columns, _MOST_COLUMNS)
-    heights = [3] * bool(model.search) + [1 + 1.2 * columns]
-    figure = plots.pyplot().figure(figsize=(11, sum(heights)), layout="constrained")
+    heights = [3, 1 + 1.2 * columns] if model.search else [1 + 1.2 * columns]
+    figure = pyplot().figure(figsize=(11, sum(heights)), layout="constrained")
     parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     if model.search:
         _draw_search(parts[0], model.search)
-    _draw_forecast(
-        parts[-1].subplots(columns, sharex=True, squeeze=False)[:, 0], settings, data, model
-    )
+    _draw_test(parts[-1].subplots(columns, sharex=True, squeeze=False)[:, 0], settings, data, model)
     if figure.canvas.required_interactive_framework:
-        plots.pyplot().show()
+        pyplot().show()
 
 
-def _draw_search(figure: Any, search: SearchRecord) -> None:
+def _draw_search(figure: "SubFigure", search: SearchRecord) -> None:
     evaluations = search.evaluations
     scores = np.array([evaluation.score for evaluation in evaluations])
     flawed = np.array([bool(evaluation.flaw) for evaluation in evaluations])
@@ -56,7 +103,7 @@ def _draw_search(figure: Any, search: SearchRecord) -> None:
     )
 
 
-def _draw_forecast(axes: Any, settings: Settings, data: Dataset, model: Model) -> None:
+def _draw_test(axes: Sequence["Axes"], settings: Settings, data: Dataset, model: Model) -> None:
     member = int(np.argmax(data.series.lengths))
     rows, start = data.series.segments[member], data.fit_ends[member]
     steps = 4 * usual_steps(settings, data, Rows(data, settings.N_wash))
@@ -75,5 +122,5 @@ def _draw_forecast(axes: Any, settings: Settings, data: Dataset, model: Model) -
         model.readout, position.states, window, len(truth), future, 1
     )[0]
     step = settings.dt * settings.upsample
-    plots.draw_forecast(axes, forecast, truth, step, plots.labels(data.names.series, len(axes)))
+    draw_forecast(axes, forecast, truth, step, labels(data.names.series, len(axes)))
     axes[0].set_title(title, loc="left")
