@@ -26,6 +26,8 @@ def ours(data: np.ndarray, **keywords: Any) -> Forecast:
     esn = EchoStateNetwork(data.T, **keywords).train(data)
 
     def forecast(steps: int, histories: np.ndarray) -> np.ndarray:
+        if histories.shape[1] < esn.rows_to_settle:  # it would refuse, so no step is valid
+            return np.full((len(histories), steps, histories.shape[2]), np.nan)
         try:
             return esn.forecast(steps, histories)
         except DivergenceError as error:
