@@ -38,8 +38,8 @@ from echocast.forecasting.backtests import Backtest
 from echocast.sklearn import ESNRegressor
 from echocast.weights import registry
 from scipy import sparse
+from storage.test_foreign import foreign_arrays
 from support import waves
-from test_foreign import foreign_arrays
 
 PACKAGE = Path(echocast.__file__).parent
 DOCUMENTED_ERRORS = TypeError, ValueError, NotTrainedError, DivergenceError

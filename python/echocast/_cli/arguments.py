@@ -106,6 +106,7 @@ def _parser() -> ArgumentParser:
         "--append", action="store_true", help="take rows as new despite a long pause or a repeat"
     )
     for each in forecast, predict:
+        each.add_argument("--quantiles", nargs="+", action=_Numbers, help="such as 0.1 0.9 (none)")
         each.add_argument("--future", help="a table of the covariates' future values")
     fit.add_argument("--model", "--out", required=True, help="the file to save")
     fit.add_argument(
@@ -116,6 +117,7 @@ def _parser() -> ArgumentParser:
     backtest.add_argument(
         "--no-refit", dest="refit", action="store_false", help="fit once, then update"
     )
+    backtest.add_argument("--by-series", help="a file for the errors of each series")
     backtest.add_argument("--forecasts", help="a file for every forecast")
     return parser
 

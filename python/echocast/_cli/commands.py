@@ -13,7 +13,7 @@ from echocast._esn.drawing import pyplot
 from echocast.forecasting import jobs, options
 from echocast.forecasting.forecaster import Forecaster, load_forecaster
 from echocast.forecasting.tables import delimited, files
-from echocast.forecasting.tables.columns import Columns
+from echocast.forecasting.tables.columns import Columns, as_table
 from echocast.forecasting.tables.reading import Reading
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def predict(arguments: Namespace) -> None:
 
 
 def backtest(arguments: Namespace) -> None:
-    _check_outputs(arguments, ["out", "forecasts", "plot"])
+    _check_outputs(arguments, ["out", "forecasts", "by_series", "plot"])
     schedule = {name: getattr(arguments, name) for name in ("windows", "step", "level", "refit")}
     result = _new(arguments).backtest(
         _read(arguments.file, arguments), arguments.horizon, **schedule, **_fitting(arguments)
@@ -68,6 +68,8 @@ def backtest(arguments: Namespace) -> None:
     _plot(arguments, result.plot)
     if arguments.forecasts:
         files.write_table(result.forecasts, arguments.forecasts)
+    if arguments.by_series:
+        files.write_table(result.by_series, arguments.by_series)
     files.write_table(result.by_horizon, arguments.out)
 
 
@@ -139,7 +141,9 @@ def _say_columns(columns: Columns) -> None:
 
 def _write_forecast(model: Forecaster, arguments: Namespace) -> None:
     future = _read(arguments.future, arguments, _reading(model)) if arguments.future else None
-    table = model.predict(arguments.horizon, future, arguments.level)
+    table = as_table(
+        "forecast", model.predict(arguments.horizon, future, arguments.level, arguments.quantiles)
+    )
     _plot(arguments, lambda: model.plot(arguments.horizon, future, arguments.level))
     files.write_table(table, arguments.out)
 
@@ -167,13 +171,12 @@ def _check_outputs(arguments: Namespace, written: list[str]) -> None:
     for name in (name for name in written if name in given):
         target = outputs.writable(given[name])
         if outputs.is_plain(given[name]) and target in seen:
-            raise ValueError(
-                f"--{name} {given[name]} would overwrite a file in use. Choose another."
-            )
+            raise ValueError(f"{given[name]} would overwrite a file in use. Choose another.")
         seen.add(target)
-        if name in ("out", "forecasts"):
+        if name in ("out", "forecasts", "by_series"):
             files.require_table_name(given[name])
     options.levels(getattr(arguments, "level", None))
+    options.quantiles(getattr(arguments, "quantiles", None))
     if "plot" in given:
         pyplot().switch_backend("Agg")
         formats = pyplot().figure().canvas.get_supported_filetypes()

@@ -37,7 +37,7 @@ from echocast.forecasting.updates import Update
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Table: TypeAlias = pd.DataFrame | pd.Series
+Table: TypeAlias = Any  # of pandas, Polars or Arrow
 Names = Hashable | Iterable[Hashable]
 Levels = float | Iterable[float] | None
 # Pickles name these by their public place, so that they can move.
@@ -46,7 +46,9 @@ _ROLES = ("time", "target", "exog", "series")
 
 
 class Forecaster:
-    """Forecasts the series of a pandas table, each by its own ensemble of small networks.
+    """Forecasts the series of a table, each by its own ensemble of small networks.
+
+    Tables are those of pandas, Polars or Arrow, and results are of the kind that was fitted.
 
     Threads can share one: those that change it take turns, and the others do not wait.
 
@@ -108,8 +110,12 @@ class Forecaster:
         return self
 
     def predict(
-        self, horizon: int, future: Table | None = None, level: Levels = (80, 95)
-    ) -> pd.DataFrame:
+        self,
+        horizon: int,
+        future: Table | None = None,
+        level: Levels = (80, 95),
+        quantiles: Levels = None,
+    ) -> Table:
         """The next `horizon` steps of each series: [series], time, and each target with its bounds.
 
         Args:
@@ -118,9 +124,13 @@ class Forecaster:
                 rows are taken in order; without the series column they serve all series. By
                 default they are the last rows given to `fit` or `update` that had no target.
             level: The percentages that the intervals are to cover; None for no intervals.
+            quantiles: Shares such as [0.1, 0.975], which add the columns `_q10` and `_q97.5`.
         """
         fitted = self._require_fitted()
-        return _forecast(fitted, list(fitted.series), horizon, future, options.levels(level))
+        asked = options.levels(level), options.quantiles(quantiles)
+        return fitted.reading.kind.result(
+            _forecast(fitted, list(fitted.series), horizon, future, *asked)
+        )
 
     def update(
         self,
@@ -196,7 +206,7 @@ class Forecaster:
         absent = roles.pop("absent", fitted.reading.absent if fitted else None)
         usual = _roles_of(fitted.reading) if fitted else {}
         tracks, how = _read(data, usual | roles, absent, chosen)
-        return backtests.run(tracks, how.columns, chosen, schedule, executor)
+        return backtests.run(tracks, how, chosen, schedule, executor)
 
     def plot(
         self,
@@ -214,7 +224,7 @@ class Forecaster:
         keys = list(fitted.series) if series is None else [ids.pick(series, fitted.series)]
         for key in keys[: max(figures.MOST_PANELS // len(columns.targets), 1)]:
             forecast, track = (
-                _forecast(fitted, [key], horizon, future, levels),
+                _forecast(fitted, [key], horizon, future, levels, ()),
                 fitted.series[key].track,
             )
             latest = track.past[-max(4 * len(forecast), 48) :]
@@ -223,7 +233,7 @@ class Forecaster:
                 panels.append((key, target, pd.Series(values, times), forecast))
         return figures.of_forecast(panels[: figures.MOST_PANELS], columns.time, levels)
 
-    def summary(self) -> pd.DataFrame:
+    def summary(self) -> Table:
         """For each series and target: what the fit found, and its error out of sample (`mae`).
 
         `rows` counts the values, and `gaps` the steps between them that have none.
@@ -236,7 +246,8 @@ class Forecaster:
                 keys.append(key)
                 facts.append({"target": target, **ensemble.summary()})
         own = pd.DataFrame(facts).rename(columns=lambda name: unused_name(name, columns.series))
-        return pd.concat([pd.DataFrame(keys, columns=list(columns.series)), own], axis=1)
+        table = pd.concat([pd.DataFrame(keys, columns=list(columns.series)), own], axis=1)
+        return fitted.reading.kind.result(table)
 
     @property
     def columns(self) -> Columns:
@@ -336,10 +347,19 @@ def _roles_of(how: Reading) -> dict[str, Names]:
 
 
 def _forecast(
-    fitted: Fitted, keys: list[ids.Key], horizon: int, future: object, levels: tuple[float, ...]
+    fitted: Fitted,
+    keys: list[ids.Key],
+    horizon: int,
+    future: object,
+    levels: tuple[float, ...],
+    quantiles: tuple[float, ...],
 ) -> pd.DataFrame:
     steps, columns = options.steps_ahead("horizon", horizon), fitted.reading.columns
-    names = [name for target in columns.targets for name in results.bound_names(target, levels)]
+    names = [
+        name
+        for target in columns.targets
+        for name in results.bound_names(target, levels, quantiles)
+    ]
     results.require_room(steps, len(keys), len(names) + 2)
     models = [fitted.series[key] for key in keys]
     if not all(model.track.timeline.reaches(model.track.end + steps) for model in models):
@@ -349,7 +369,11 @@ def _forecast(
     known = plans.covariates(fitted, future, keys, steps)
     times = [model.track.timeline.at(model.track.end + np.arange(steps)) for model in models]
     blocks = [
-        [column for ensemble in model.ensembles for column in ensemble.forecast(ahead, levels)]
+        [
+            column
+            for ensemble in model.ensembles
+            for column in ensemble.forecast(ahead, levels, quantiles)
+        ]
         for model, ahead in zip(models, known, strict=True)
     ]
     return results.table_of(columns, keys, times, results.named_columns(names, blocks))

@@ -43,6 +43,17 @@ def levels(value: object) -> tuple[float, ...]:
     return tuple(dict.fromkeys(shares))
 
 
+def quantiles(value: object) -> tuple[float, ...]:
+    """Shares, each once."""
+    given = () if value is None else value if isinstance(value, Iterable) else [value]
+    shares = rules.list_of(checks.number, 999)("quantiles", given)
+    if bad := [share for share in shares if not 0.00005 <= share <= 0.99995]:
+        raise ValueError(
+            f"Each of quantiles must lie between 0 and 1, such as 0.9, got {bad[0]:g}."
+        )
+    return tuple(dict.fromkeys(shares))
+
+
 @dataclass(frozen=True)
 class Options:
     seed: Annotated[int, partial(checks.integer, high=2**64)] = 0

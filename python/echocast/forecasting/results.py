@@ -15,9 +15,12 @@ _MOST_ROWS = 40_000_000
 Named = list[tuple[Label, Array | pd.Index]]
 
 
-def bound_names(target: Label, levels: Iterable[float]) -> list[Label]:
+def bound_names(
+    target: Label, levels: Iterable[float], quantiles: Iterable[float] = ()
+) -> list[Label]:
     """In the order of Ensemble.forecast."""
-    return [target, *(f"{target}_{side}_{level:g}" for level in levels for side in ("lo", "hi"))]
+    bounds = [f"{target}_{side}_{level:g}" for level in levels for side in ("lo", "hi")]
+    return [target, *bounds, *(f"{target}_q{100 * share:g}" for share in quantiles)]
 
 
 def require_room(steps: int, series: int, columns: int) -> None:

@@ -106,8 +106,10 @@ class Ensemble:
         )
         return ensemble.after(values[stop:], covariates[stop:], np.zeros(len(values) - stop, bool))
 
-    def forecast(self, covariates: Array, levels: Iterable[float]) -> list[Array]:
-        """For as many steps as `covariates` has rows: the forecast, then each level's bounds."""
+    def forecast(
+        self, covariates: Array, levels: Iterable[float], quantiles: Iterable[float]
+    ) -> list[Array]:
+        """For each row of `covariates`: the forecast, each level's bounds, then the quantiles."""
         inputs = self.inputs(covariates, is_final=True)[0]
         forecasts = np.array([member.forecast(inputs) for member in self.members])
         middle = combined(forecasts, self.blend.weights)
@@ -116,6 +118,9 @@ class Ensemble:
         for level in levels:
             half = self.spread.half_width(middle, level, self.blend.excess)
             columns += [np.maximum(middle - half, lowest), middle + half]
+        for share in quantiles:
+            half = self.spread.half_width(middle, abs(200 * share - 100), self.blend.excess)
+            columns.append(np.maximum(middle + np.sign(share - 0.5) * half, lowest))
         return [column * self.unit for column in columns]
 
     def after(self, values: Array, covariates: Array, wild: Array) -> Self:

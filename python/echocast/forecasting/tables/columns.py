@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from echocast._base import checks, rules
-from echocast.forecasting.tables import cells, names
+from echocast.forecasting.tables import cells, frames, names
 from echocast.forecasting.tables.times import dates
 
 Label = str | int
@@ -52,12 +52,12 @@ def unused_name(name: str, taken: Collection[Label]) -> str:
 
 def as_table(name: str, value: object) -> pd.DataFrame:
     """With whatever its index holds of names or times as columns, listed in attrs["labels"]."""
-    if isinstance(value, pd.Series):
+    if isinstance(value := frames.as_pandas(value), pd.Series):
         value = value.to_frame("value" if value.name is None else value.name)
     if not isinstance(value, pd.DataFrame):
         raise TypeError(
-            f"{name} must be a pandas DataFrame or Series, got {checks.show(value)}. "
-            "For an array, use pd.Series(values) or EchoStateNetwork."
+            f"{name} must be a pandas DataFrame or Series, or a table of Polars or Arrow, got "
+            f"{checks.show(value)}. For an array, use pd.Series(values) or EchoStateNetwork."
         )
     table = value.set_axis([as_label(column) for column in value.columns], axis=1)
     if table.columns.has_duplicates:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast.forecasting.tables import blanks, cells, id_columns, ids, roles, wide
+from echocast.forecasting.tables import blanks, cells, frames, id_columns, ids, roles, wide
 from echocast.forecasting.tables.columns import (
     Coding,
     Columns,
@@ -52,6 +52,7 @@ class Reading:
 
     columns: Columns
     absent: Absent | None = None
+    kind: frames.Kind = field(default_factory=frames.Kind)
     is_wide: bool = False  # it had a column for each period
     encoding: str | None = None  # if it was a text file
     time_format: str | None = None  # one of dates.FORMATS
@@ -107,7 +108,14 @@ def read_first(
 
     columns = roles.find_columns(table, asked, read_times)
     constants = () if asked.series == [] else id_columns.constants(table, columns)
-    reading = Reading(columns, absent, is_wide, table.attrs.get("encoding"), constants=constants)
+    reading = Reading(
+        columns,
+        absent,
+        frames.Kind.of(data),
+        is_wide,
+        table.attrs.get("encoding"),
+        constants=constants,
+    )
     series, reading = _read(table, reading, hints, None)
     _refuse_misspelled_ids(series)
     _remark_on_unused(hints, reading)
