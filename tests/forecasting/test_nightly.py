@@ -125,6 +125,45 @@ def test_a_wild_value(job, rows):
     assert_same(job.predict(7), expected)
 
 
+@pytest.mark.parametrize("row", [3, 7, 14, 15])
+def test_a_wild_value_in_a_young_series(job, row):
+    table = daily(17).assign(sales=lambda t: t.sales.mask(t.index == row, 10_000))
+    job.fit(table[:2])
+    for night in range(2, 17):
+        job.update(table[night : night + 1])
+        assert ("far beyond" in job.said) == (night == row)
+        assert job.predict(1).sales[0] < 200
+
+
+def test_a_wild_value_on_a_rare_promotion(job):
+    table = daily(80).assign(promo=lambda t: t.index % 25 == 20)
+    job.fit(table[:70], exog="promo").update(table[70:71].assign(sales=10_000))
+    assert "far beyond" in job.said
+    assert job.predict(7, table[["day", "promo"]]).sales.max() < 150
+
+
+def test_a_mistyped_month_invents_no_zeros(job):
+    job.fit(shops("ab", 70), absent="zero")
+    with pytest.raises(ValueError, match="--append"):
+        job.update(shops("a", 102)[-1:])
+
+
+def test_one_row_of_one_column_with_a_decimal_comma(folder):
+    Path("a.csv").write_text("y\n" + "".join(f"2,{900 + n}\n" for n in range(30)))
+    Path("b.csv").write_text("y\n2,930\n")
+    assert main(["fit", "a.csv", "--model", "m.npz", "--decimal", ","]) == 0
+    assert main(["update", "m.npz", "b.csv"]) == 0
+    assert load("m.npz").predict(1).y[0] == pytest.approx(2.931)
+
+
+def test_an_index_that_may_count_rows_or_not():
+    table = daily(65)[["sales"]]
+    model, new = Forecaster().fit(table[:60]), table[60:].reset_index(drop=True)[1:]
+    with pytest.raises(ValueError, match="append=True"):
+        model.update(new)
+    assert model.update(new, append=True).last_update.new == 4
+
+
 def test_wild_values_that_go_on_are_a_new_level(job):
     job.fit(daily()).update(daily(240, level=10_000)[200:])
     assert job.predict(7).sales.mean() == pytest.approx(10_860, rel=0.15)
@@ -415,25 +454,30 @@ def test_outputs_that_must_stay(folder, capsys):
 
 
 @posix
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, getattr(signal, "SIGKILL", 9)])
-def test_ending_early_leaves_nothing(folder, number):
+@pytest.mark.parametrize(
+    ("number", "whole_group"), [(15, False), (15, True), (2, True), (9, False)]
+)
+def test_ending_early_leaves_nothing(folder, number, whole_group):
     shops(range(3000), 40).to_csv("a.csv", index=False)
     process = psutil.Popen(
         [*ECHOCAST, "fit", "a.csv", "--model", "m.npz", "--jobs", "2"],
-        stderr=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     while sum(sum(child.cpu_times()[:2]) > 1 for child in process.children()) < 2:
         assert process.poll() is None
         time.sleep(0.05)
     children = process.children()
-    process.send_signal(number)
+    (os.killpg if whole_group else os.kill)(process.pid, number)
     assert process.wait(60) in (128 + number, -number)
     for _ in range(600):
         if not (children := [child for child in children if is_alive(child)]):
             break
         time.sleep(0.05)
     assert (children, os.listdir()) == ([], ["a.csv"])
+    with process.stderr as said:
+        assert said.read() == b""
 
 
 def is_alive(process):

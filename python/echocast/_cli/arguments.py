@@ -29,8 +29,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parsed = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # tables are UTF-8, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8")
-    # SIGTERM raises SystemExit, so that workers are stopped and locks released.
-    on_term = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # SIGTERM ends it at once, even as a container's first process. Workers end with it, and a save
+    # delays the signal.
+    on_term = signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)

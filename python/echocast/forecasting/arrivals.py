@@ -16,6 +16,7 @@ from echocast.forecasting.tables.reading import Rows
 from echocast.forecasting.tables.times.timeline import HOUR, Timeline, Times
 from echocast.forecasting.tables.tracks import Track
 
+_LONGEST_LULL = 21
 _APPEND = "give --append (append=True in Python)"
 
 
@@ -52,10 +53,19 @@ def _usual_timeline(fitted: Fitted) -> Timeline:
     return lines.most_common(1)[0][0]
 
 
-def of_known(rows: Rows, fitted: Fitted, append: bool) -> Placed:
+def of_known(rows: Rows, fitted: Fitted, revise: bool, append: bool) -> Placed:
     track = fitted.series[rows.key].track
     if not (fitted.reading.columns.numbered and (append or rows.times.clock[0] == 0)):
         placed = panel.place(rows, track.timeline)
+        if (
+            fitted.reading.columns.numbered
+            and not revise
+            and track.compare(rows, placed[2]).corrects.any()
+        ):
+            raise ValueError(
+                f"The index of new_rows starts at {rows.times.clock[0]}, among the rows that the "
+                f"model has. If they are corrections, give revise=True; if they are new, {_APPEND}."
+            )
         return _in_repeated_hour(placed, track) if fitted.options.timezone else placed
     if not append and (count := _overlap(track.past, rows.values)):
         raise ValueError(
@@ -131,13 +141,20 @@ def ends_after(placed: list[Placed], fitted: Fitted) -> dict[Key, int]:
 
 def refuse_far_times(placed: list[Placed], fitted: Fitted) -> None:
     """A few rows far from both their series and the latest of any would lock out the real ones."""
-    tracks = (model.track for model in fitted.series.values())
+    tracks = [model.track for model in fitted.series.values()]
+    # Weeks with no sale at all are as unlikely, where some series sells on most days.
+    is_busy = fitted.reading.absent == "zero" and any(
+        (t.past[-60:] != 0).mean() > 0.5 for t in tracks
+    )
     latest = max(track.timeline.roughly_at(track.end - 1) for track in tracks)
     for rows, line, positions in placed:
         least, now = line.steps_a_year, round((latest - line.roughly_at(0)) / line.mean_step)
         known = np.arange(now - 60, now + 1)
         if model := fitted.series.get(rows.key):
-            least, stop = min(least, model.open_rows), model.track.stop
+            least, stop = (
+                min(least, _LONGEST_LULL if is_busy else model.open_rows),
+                model.track.stop,
+            )
             if not (positions >= stop).any() or abs(positions[-1] - now) < 9:
                 continue
             positions, known = np.maximum(positions, stop - 1), np.arange(stop - 60, stop)

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from echocast._base import checks
@@ -49,21 +50,29 @@ def run_all(
     if not jobs:
         return []
     is_worthwhile = sum(len(job[0]) for job in jobs) >= _ROWS_FOR_THREADS * len(jobs)
-    pool, futures, results = ThreadPoolExecutor(threads, "echocast"), [], []
+    pool, futures = ThreadPoolExecutor(threads, "echocast"), []
     try:
         if executor is None and len(jobs) == 1 and is_worthwhile:
             return [work(*jobs[0], pool.map)]
-        if executor is not None or (threads > 1 and is_worthwhile):
-            futures = [submit_to(executor or pool, work, *job) for job in jobs]
-        with progress_bar("Fitting", "series") as show:
-            for at, job in enumerate(jobs):
-                results.append(result_of(futures[at]) if futures else work(*job))
-                show(at + 1, len(jobs))
-        return results
+        if executor is None and not (threads > 1 and is_worthwhile):
+            return _results([partial(work, *job) for job in jobs])
+        for job in jobs:
+            futures.append(submit_to(executor or pool, work, *job))
+        return _results([partial(result_of, future) for future in futures])
     finally:
-        for future in futures[len(results) :]:
-            future.cancel()
+        for future in futures:
+            if not future.done():
+                future.cancel()
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _results(calls: list[Callable[[], Result]]) -> list[Result]:
+    results = []
+    with progress_bar("Fitting", "series") as show:
+        for call in calls:
+            results.append(call())
+            show(len(results), len(calls))
+    return results
 
 
 @contextlib.contextmanager
@@ -71,13 +80,11 @@ def _process_pool(workers: int) -> Iterator[Executor | None]:
     if workers < 2:
         yield None
         return
+    # If this process is ended, multiprocessing's tracker clears up, and need not say so.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
+    # Leaving waits for the fits that have begun. Killing a worker as it writes would hang the pool.
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _serve_parent) as pool:
-        try:
-            yield pool
-        except BaseException:
-            for worker in multiprocessing.active_children():
-                worker.kill()
-            raise
+        yield pool
 
 
 def _serve_parent() -> None:

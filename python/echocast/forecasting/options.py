@@ -33,25 +33,19 @@ def _zone(name: str, value: object) -> str:
 
 
 def levels(value: object) -> tuple[float, ...]:
-    """Percentages, each once."""
-    given = () if value is None else value if isinstance(value, Iterable) else [value]
-    shares = rules.list_of(checks.number, 99)("level", given)
-    if bad := [share for share in shares if not 1 <= share <= 99.99]:
-        raise ValueError(
-            f"Each level must be a percentage from 1 to 99.99, such as 80, got {bad[0]:g}."
-        )
-    return tuple(dict.fromkeys(shares))
+    return _each_once("level", value, 1, 99.99, "a percentage from 1 to 99.99, such as 80")
 
 
 def quantiles(value: object) -> tuple[float, ...]:
-    """Shares, each once."""
+    return _each_once("quantiles", value, 0.00005, 0.99995, "between 0 and 1, such as 0.9")
+
+
+def _each_once(name: str, value: object, low: float, high: float, rule: str) -> tuple[float, ...]:
     given = () if value is None else value if isinstance(value, Iterable) else [value]
-    shares = rules.list_of(checks.number, 999)("quantiles", given)
-    if bad := [share for share in shares if not 0.00005 <= share <= 0.99995]:
-        raise ValueError(
-            f"Each of quantiles must lie between 0 and 1, such as 0.9, got {bad[0]:g}."
-        )
-    return tuple(dict.fromkeys(shares))
+    numbers = rules.list_of(checks.number, 999)(name, given)
+    if bad := [number for number in numbers if not low <= number <= high]:
+        raise ValueError(f"Each of {name} must be {rule}, got {bad[0]:g}.")
+    return tuple(dict.fromkeys(numbers))
 
 
 @dataclass(frozen=True)

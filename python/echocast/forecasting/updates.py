@@ -61,7 +61,7 @@ def take(
     series = [replace(rows, key=key) for rows, key in zip(series, keys, strict=True)]
     fitted = arrivals.with_calendars(fitted.in_zone(zones.name_of(series[0].source)), series)
     known = {
-        rows.key: arrivals.of_known(rows, fitted, append)
+        rows.key: arrivals.of_known(rows, fitted, revise, append)
         for rows in series
         if rows.key in fitted.series
     }

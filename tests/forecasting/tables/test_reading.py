@@ -165,7 +165,7 @@ def test_plan_rows_in_any_order(job, rng):
         "91D",
         "WOM-3FRI",
         "3WOM-3FRI",
-        "LWOM-THU",
+        pd.offsets.LastWeekOfMonth(weekday=3),
         "SMS",
         "SME",
         "SMS-16",
@@ -272,6 +272,47 @@ def test_a_label_that_changes_now_and_then_is_no_id(job):
         {"year": range(1990, 2020), "exported": pd.Timestamp("2025"), "y": noise(30)}
     )
     assert job.fit(years).predict(1).year[0] == 2020
+
+
+@pytest.mark.parametrize(
+    "described",
+    [
+        {"min": np.arange(28) * 7 % 11},
+        {"peak_time": np.resize(["08:00", "18:00", "17:30"], 28)},
+        {"hours_per_week": 35 + np.arange(28) % 5},
+        {"wettest_month": ["Mar"] * 14 + ["Dec"] * 14},
+        {"manager": ["Al"] * 7 + ["Bo"] * 7 + ["Cy"] * 14},
+        {"opened": ["1999-03-01"] * 14 + ["2001-05-04"] * 14},
+    ],
+    ids=lambda described: next(iter(described)),
+)
+@pytest.mark.parametrize("time", ["day", "Year"])
+def test_other_columns_of_a_long_table(job, described, time):
+    table = shops([101, 102], 14).assign(**described)
+    if time == "Year":
+        table = table.drop(columns="day").assign(Year=2010 + table.index % 14)
+    columns = job.fit(table).model.columns
+    assert columns.time == time
+    assert len(job.predict(1)) == 2
+    assert columns.targets == ("sales", *table[list(described)].select_dtypes("number"))
+
+
+def test_ids_that_are_spelled_like_periods(job):
+    table = shops(["Q1", "Q2", "Q3", "Q4"], 14).rename(columns={"shop": "queue", "day": "Year"})
+    table["Year"] = 2010 + table.index % 14
+    assert job.fit(table[:28]).predict(1).queue.tolist() == ["Q1", "Q2"]
+    with pytest.raises(ValueError, match="--time Year queue or --series queue"):
+        job.fit(table)
+
+
+def test_the_year_that_goes_with_the_month(job):
+    table = pd.DataFrame({"opened_year": 2015, "sales_year": 2023, "sales_month": range(1, 13)})
+    assert dates_of(job.fit(table.assign(y=noise(12))).predict(1).time) == ["2024-01-01"]
+
+
+def test_an_id_called_line():
+    table = shops([1, 2], 60).rename(columns={"shop": "line"}).set_index(["line", "day"])
+    assert Forecaster().fit(table.sales).predict(1, level=None).line.tolist() == [1, 2]
 
 
 def test_years_as_names_of_series(job):

@@ -7,14 +7,15 @@ from echocast.forecasting.seasonality import Season
 
 # So many far values in a row are a new level.
 _RUN = 3
-_TIMES = 20  # the largest earlier value
+_TIMES = 20  # the largest of the other values
 
 
 def find(values: Array, covariates: Array, seasons: list[Season], spare: int = 0) -> Array:
     """Their rows. `spare` more than usual may be among the values."""
-    rows = np.flatnonzero(_is_far(values, values, spare))
-    if len(rows):
-        rows = rows[~_stands_out(covariates)[rows]]
+    is_wild = _is_far(values, values, spare)
+    if is_wild.any():
+        is_wild &= ~_stands_out(covariates)
+    rows = np.flatnonzero(is_wild | _is_huge(values, values, 1 + spare))
     # One that comes back after a long season, such as the year, is real.
     for season in (season for season in seasons[-1:] if season.lag > 7):
         apart = np.abs(np.abs(rows[:, None] - rows) - season.period)
@@ -30,10 +31,7 @@ def among_new(
     wild[find(values, covariates, seasons, earlier + _RUN - 1)] = True
     # Peaks like those that the fit took for real are real again.
     wild &= _is_far(values, values[:first], earlier, unsure=True)
-    # A misplaced decimal point shows in a series of any length, however often it happens.
-    sizes = np.sort(np.abs(values[:first][~np.isnan(values[:first])]))
-    if len(sizes) > earlier + 2 and np.median(sizes) > 0:
-        wild |= (np.abs(values) > _TIMES * sizes[-1 - earlier]) & ~_stands_out(covariates)
+    wild |= _is_huge(values, values[:first], earlier)
     if wild[first:].any():
         known = np.flatnonzero(~np.isnan(values))
         for run in np.split(known, np.flatnonzero(np.diff(wild[known])) + 1):
@@ -49,6 +47,14 @@ def _is_far(values: Array, others: Array, spare: int, unsure: bool = False) -> A
     most = min(1 + len(ranked) // 300 + spare, len(ranked) // 4)
     low, high = ranked[most], ranked[-1 - most]
     return np.abs(values - (low + high) / 2) > 2.5 * (high - low)
+
+
+def _is_huge(values: Array, others: Array, spare: int) -> Array:
+    """A misplaced decimal point shows in a series of any length, whatever the covariates."""
+    sizes = np.sort(np.abs(others[~np.isnan(others)]))
+    if len(sizes) < spare + 2 or not sizes[len(sizes) // 4]:
+        return np.zeros(len(values), bool)
+    return np.abs(values) > _TIMES * sizes[-1 - spare]
 
 
 def _stands_out(covariates: Array) -> Array:

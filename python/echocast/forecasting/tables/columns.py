@@ -70,7 +70,8 @@ def as_table(name: str, value: object) -> pd.DataFrame:
             raise ValueError(
                 f"{name} has an index of durations. Add a start time to make them dates."
             )
-        label = None if level.name in (None, "line") else as_label(level.name)
+        is_from_file = level.name == "line" and "notes" in value.attrs
+        label = None if level.name is None or is_from_file else as_label(level.name)
         if label is None and level.dtype.kind not in "iu":
             column = pd.Series(level)
             is_time = (

@@ -87,7 +87,8 @@ def _find_separator(lines: list[str], decimal: str | None) -> str:
     numbers = list(itertools.takewhile(lambda line: _fits(line, decimal), reversed(lines)))
     above = lines[: len(lines) - len(numbers)]
     one_name = not re.search(r"[,;|\t]", above[-1]) if above else decimal == ","
-    if one_name and len(numbers) > len(above):  # one column, whose commas belong to its numbers
+    are_most = len(numbers) > len(above) or (decimal == "," and len(numbers) == len(above))
+    if one_name and are_most:  # one column, whose commas belong to its numbers
         return "\t"
 
     def agreeing_lines(separator: str) -> int:

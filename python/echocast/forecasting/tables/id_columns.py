@@ -30,12 +30,20 @@ def find(
         named = [label for label in few if names.is_series_id(label)][:1]
         few = [label for label in few if free[label] == "text" or names.is_owner(label)]
         return named or _taking_turns(table, times, few, read_times)
-    for found in (list(c) for count in (1, 2, 3) for c in itertools.combinations(few[:8], count)):
-        groups = table.groupby(found, observed=True).ngroups
-        # Values that merely happen to differ make many small groups.
-        is_plausible = groups <= min(len(table) / 2, 3 * table.groupby(times).size().max())
-        is_plausible |= all(map(names.is_owner, found))
-        if is_plausible and table.duplicated([*found, *times]).sum() <= repeats / 20:
+    most_groups = min(len(table) / 2, 3 * table.groupby(times).size().max())
+    for count in 1, 2, 3:
+        fitting = {}
+        for labels in itertools.combinations(few[:8], count):
+            groups = table.groupby(list(labels), observed=True).ngroups
+            # Values that merely happen to differ make many small groups.
+            is_plausible = groups <= most_groups or all(map(names.is_owner, labels))
+            if is_plausible and (left := table.duplicated([*labels, *times]).sum()) <= repeats / 20:
+                fitting[labels] = left, groups
+        if fitting:
+            # A name that changes over time would cut a series in two.
+            found = list(
+                min(fitting, key=lambda each: (not names.is_series_id(each[0]), fitting[each]))
+            )
             _refuse_part_of_time(table, times, found)
             return found if repeats > len(table) / 500 or free[found[0]] == "text" else []
     return []

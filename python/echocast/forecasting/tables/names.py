@@ -32,6 +32,7 @@ _ROW_NUMBERS = {"no", "nr", "row", "#"}
 _SERIES_IDS = {"id", "series", "series_id", "unique_id", "item_id"}
 _OWNERS = {"id", "shop", "store", "branch", "site", "station", "location", "region", "country"}
 _OWNERS |= {"item", "sku", "product", "customer", "account", "sensor", "device", "machine"}
+_OWNERS |= {"outlet", "dept", "department", "warehouse", "plant", "company", "meter", "filiale"}
 _REMARKS = {"status", "type", "kind", "source", "file", "note", "comment", "version"}
 _REMARKS |= {"flag", "quality", "scenario", "run", "batch", "export"}
 
@@ -56,6 +57,10 @@ def time_words(name: object) -> set[str]:
     """The words that speak of time, in English. "Holiday" and "monthly" have none."""
     found = {"date" if word == "datetime" else _PARTS.get(word, word) for word in _words(name)}
     return found & {*_PART_WORDS, *_STAMPS}
+
+
+def other_words(name: object) -> list[str]:
+    return [word for word in _words(name) if word not in _PARTS]
 
 
 def is_counter(name: object) -> bool:

@@ -157,7 +157,7 @@ def _read(
         times = _as_fitted(times, pd.Series(span))
     numbered = Times.of(times)
     order = np.lexsort([numbered.instants, series])
-    _refuse_repeats(times, order, series, bool(columns.series))
+    _refuse_repeats(times, order, series, bool(columns.series), span is None)
     groups = np.split(order, np.flatnonzero(np.diff(series[order])) + 1)
 
     usual, found = {each.label: each for each in reading.numbers}, []
@@ -246,14 +246,20 @@ def _as_fitted(times: pd.Series, span: pd.Series) -> pd.Series:
     return zones.following(times, span) if zones.name_of(span) else times
 
 
-def _refuse_repeats(times: pd.Series, order: Array, series: Array, has_ids: bool) -> None:
+def _refuse_repeats(
+    times: pd.Series, order: Array, series: Array, has_ids: bool, is_fit: bool
+) -> None:
     repeats = (np.diff(series[order]) == 0) & (np.diff(Times.of(times).instants[order]) == 0)
     if not repeats.any():
         return
     first, second = order[repeats.argmax() :][:2]
     remedy = "Keep one of them"
-    if not has_ids and repeats.mean() > 0.2:
-        remedy = "If the table holds several series, name their id column (--series, series=)"
+    if is_fit and repeats.mean() > 0.2:
+        remedy = f"If {times.name!r} is not the time, name that (--time, time=)"
+        if not has_ids:
+            remedy += (
+                ". If the table holds several series, name their id column (--series, series=)"
+            )
     elif times.dtype.kind == "M" and times.dt.tz is None and 0 < times.iloc[first].hour <= 3:
         remedy += ", or give the timezone if the clocks went back then"
     raise ValueError(

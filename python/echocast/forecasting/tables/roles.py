@@ -46,13 +46,13 @@ def find_columns(table: pd.DataFrame, roles: Roles, read_times: ReadTimes) -> Co
             raise ValueError(f"The column {label!r} is named twice. Give each column one role.")
     free = {c: kind for c, kind in kinds.items() if c not in taken and kind != "nested"}
 
-    times = given["time"] or _find_time(table, free, not given["target"], read_times)
+    times = given["time"] or _find_time(table, free, given, read_times)
     free = {label: kind for label, kind in free.items() if label not in times}
     series = given["series"]
     if roles.series is None and times:
         series = id_columns.find(table, times, free, read_times)
     others = [label for label, kind in free.items() if kind == "number" and label not in series]
-    targets = given["target"] or [c for c in others if not _is_label(table, c)]
+    targets = given["target"] or [c for c in others if not _is_label(table, c, series)]
     if not targets:
         raise ValueError(
             f"No column of numbers to forecast among {checks.show(list(table.columns))}. "
@@ -66,15 +66,19 @@ def find_columns(table: pd.DataFrame, roles: Roles, read_times: ReadTimes) -> Co
 
 
 def _find_time(
-    table: pd.DataFrame, free: Kinds, needs_target: bool, read_times: ReadTimes
+    table: pd.DataFrame, free: Kinds, given: dict[str, list[Label]], read_times: ReadTimes
 ) -> list[Label]:
     """The best evidence wins: dates, then a name, then numbers that merely could be times."""
     numbers = [label for label, kind in free.items() if kind == "number"]
-    spare = [label for label in free if not (needs_target and numbers == [label])]
+    spare = [label for label in free if given["target"] or numbers != [label]]
     dated = [label for label in spare if dates.holds_dates(table[label])]
     sure = [label for label in dated if label not in numbers or _is_named_time(label)]
     named = [label for label in spare if names.is_time(label) and _may_count(table[label])]
-    if named and all(table[label].nunique() == 1 for label in sure if label not in named):
+    if (
+        named
+        and len(table) > 6
+        and all(table[label].nunique() <= 2 for label in sure if label not in named)
+    ):
         sure = [label for label in sure if label in named]  # the others say when it was exported
     single = _finest(table, sure, read_times)
     if not single and (unread := [c for c in spare if dates.resembles_times(table[c])]):
@@ -83,9 +87,24 @@ def _find_time(
         single = [max(named + single, key=lambda label: table[label].nunique())]
     single = single or dated[:1] or [c for c in spare if c in numbers and _counts(table[c])][:1]
     parts = time_parts.find(table, spare)
+    # Some name of a series and the coarser parts may tell the rows apart without the last part.
+    others = [c for c in free if c not in parts and (free[c] == "text" or names.is_owner(c))]
+    others = [c for c in others if 2 * table[c].nunique() <= len(table)] + given["series"]
+    while len(parts) > 1 and not _is_cycle(table, parts):
+        if table.duplicated([*parts[:-1], *others]).any():
+            break
+        parts = parts[:-1]
+    if len(parts) == 1:
+        return single if sure else parts
     if parts and (not sure or len(table[parts].drop_duplicates()) > table[single[0]].nunique()):
         return parts
     return single
+
+
+def _is_cycle(table: pd.DataFrame, parts: list[Label]) -> bool:
+    """Whether the last part has a part's name, and about all its values in each coarser period."""
+    periods, times = (len(table[each].drop_duplicates()) for each in (parts[:-1], parts))
+    return bool(names.time_part(parts[-1])) and times >= 0.7 * periods * table[parts[-1]].nunique()
 
 
 def _is_named_time(label: Label) -> bool:
@@ -143,19 +162,28 @@ def _counts(column: pd.Series) -> bool:
     return bool(is_even or (steps == 1).mean() > 0.8 or (steps == -1).mean() > 0.8)
 
 
-def _is_label(table: pd.DataFrame, label: Label) -> bool:
+def _is_label(table: pd.DataFrame, label: Label, series: list[Label]) -> bool:
     """Whether a column of numbers only says which row this is. Name and values must agree."""
     column = table[label]
     if label in table.attrs.get("labels", ()) or names.plain(label).startswith("unnamed:"):
         return True
-    if names.is_series_id(label) or (names.is_owner(label) and column.nunique() == 1):
+    if names.is_series_id(label) or (names.is_owner(label) and _is_fixed(table, label, series)):
         return True
     if time_parts.holds(column, names.time_part(label) or ""):
-        return True
+        # A short name may mean something else, as min and MO do, and then its values go any way.
+        steps = np.diff(_head(column))
+        is_steady = max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.8 if len(steps) else True
+        return len(names.plain(label)) > 3 or bool(is_steady)
     if names.is_time(label) or names.is_row_number(label):
         return dates.holds_dates(column) or _may_count(column.rename("t"))
     is_day = dates.holds_dates(column) and dates.holds_days(column)
     return is_day or (_is_named_time(label) and dates.holds_dates(column))
+
+
+def _is_fixed(table: pd.DataFrame, label: Label, series: list[Label]) -> bool:
+    """Whether it has one value in each series."""
+    count = len(table[series].drop_duplicates()) if series else 1
+    return len(table[[*series, label]].drop_duplicates()) == count
 
 
 def _coding(column: pd.Series) -> Coding:

@@ -24,6 +24,7 @@ KINDS = (*_RANGES, "date", "time")
 _DAYS = (("date",), ("year", "month", "day"), ("year", "day of year"))
 _PERIODS = (("year", "week"), ("year", "month"), ("year", "quarter"))
 _CLOCK = ("hour", "minute", "second")
+_QUARTER = "[Qq][1-4]"
 _TIME_OF_DAY = r"\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?"
 
 
@@ -39,6 +40,8 @@ def may_divide(whole: pd.Series, part: pd.Series) -> bool:
     """Whether `part` may number the periods of a year, or the hours of a day."""
     numbers = pd.to_numeric(part.drop_duplicates(), errors="coerce")
     if holds(whole, "year"):
+        if _spells(part, _QUARTER):
+            return len(numbers) == 4
         return holds(part, "week") and len(numbers) == numbers.max() in (4, 12, 52, 53)
     is_hour = holds(part, "hour") and len(numbers) == 24
     return (is_hour or _spells(part, _TIME_OF_DAY)) and dates.holds_dates(whole)
@@ -50,9 +53,14 @@ def _spells(column: pd.Series, pattern: str) -> bool:
 
 def find(table: pd.DataFrame, labels: list[Label]) -> list[Label]:
     """By their names and values, coarsest first. Empty unless there are several."""
-    # Of two columns of one kind, a named one wins, and then the first.
-    ranked = sorted(labels, key=lambda label: names.time_part(label) is None)[::-1]
-    by_kind = {kind: label for label in ranked if (kind := _named_kind(table[label]))}
+    found = {label: kind for label in labels if (kind := _named_kind(table[label]))}
+    themes = [names.other_words(label) for label in found]
+
+    def rank(label: Label) -> tuple[bool, int]:
+        """Of two years, the one called Year wins, or else sales_year beside sales_month."""
+        return names.time_part(label) is not None, themes.count(names.other_words(label))
+
+    by_kind = {found[label]: label for label in sorted(found, key=rank, reverse=True)[::-1]}
     if "day" in by_kind and "month" not in by_kind:
         by_kind.setdefault("day of year", by_kind["day"])
     kinds = next((list(each) for each in _DAYS if set(each) <= set(by_kind)), [])
@@ -73,9 +81,11 @@ def _named_kind(column: pd.Series) -> str | None:
     if cells.kind_of(column) == "text":
         if kind != "time" and dates.holds_dates(column):
             return "date"
-        if _spells(column, "[Qq][1-4]"):
+        may_be_part = words or len(str(column.name)) <= 2
+        if may_be_part and _spells(column, _QUARTER):
             return "quarter"
-        if all(cells.month_number(str(cell)) for cell in column.head(100)):
+        months = {cells.month_number(str(cell)) for cell in column.drop_duplicates().head(13)}
+        if all(months) and (may_be_part or len(months) == 12):
             return "month"
     if words & {"time", "hour"} and (column.dtype.kind == "m" or _spells(column, _TIME_OF_DAY)):
         return "time"

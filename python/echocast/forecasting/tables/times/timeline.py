@@ -236,5 +236,8 @@ def _decade(rule: str, decade: int) -> Array:
     if rule.isdecimal():  # a month without that day has its last one
         return np.minimum(_decade("MS", decade) + int(rule) - 1, _decade("ME", decade))
     first, last = (np.datetime64(10 * n, "Y").astype("M8[s]") for n in (decade, decade + 1))
-    days = pd.date_range(first, last, freq=rule, inclusive="left", unit="s")
+    offset = rule
+    if rule.startswith("LWOM-"):  # pandas 2 does not know it by its name
+        offset = pd.offsets.LastWeekOfMonth(weekday=WEEKDAYS.index(rule[-3:]))
+    days = pd.date_range(first, last, freq=offset, inclusive="left", unit="s")
     return days.asi8 // 86_400
