@@ -16,7 +16,7 @@ from echocast.forecasting.tables.reading import Rows
 from echocast.forecasting.tables.times.timeline import HOUR, Timeline, Times
 from echocast.forecasting.tables.tracks import Track
 
-_LONGEST_LULL = 21
+_LONGEST_LULL, _RECENT, _NEAR = 21, 60, 9  # in steps
 _APPEND = "give --append (append=True in Python)"
 
 
@@ -26,22 +26,21 @@ def with_calendars(fitted: Fitted, series: list[Rows]) -> Fitted:
         return fitted
     tracks, usual = [], _usual_timeline(fitted)
     for rows in series:
-        if (model := fitted.series.get(rows.key)) and model.is_young:
-            track = model.track
-            known = track.timeline.at(np.flatnonzero(~np.isnan(track.values).all(axis=1)))
-            times = Times.of(pd.Series(known.union(pd.Index(rows.source.iloc[rows.indices]))))
-            (line,) = panel.timelines([times], rows.source, usual)
-            is_full = track.timeline.locate(rows.times)[1].all() and len(known) > track.end / 2
-            if not is_full and line != _unanchored(track.timeline):
-                line = line.anchored(times)
-                if line.locate(times)[1].all():
-                    tracks.append(track.on(line))
+        if not ((model := fitted.series.get(rows.key)) and model.is_young):
+            continue
+        track = model.track
+        filled = np.flatnonzero(~np.isnan(track.values).all(axis=1))
+        if len(filled) > track.end / 2 and track.timeline.locate(rows.times)[1].all():
+            continue
+        new = pd.Index(rows.source.iloc[rows.indices])
+        times = Times.of(pd.Series(track.timeline.at(filled).union(new)))
+        line = panel.timelines([times], rows.source, usual)[0].anchored(times)
+        if _unanchored(line) != _unanchored(track.timeline) and line.locate(times)[1].all():
+            tracks.append(track.on(line))
+    if not tracks:
+        return fitted
     models = series_model.fit_all([(track, track.end) for track in tracks], fitted.options, None)
-    return (
-        replace(fitted, series=fitted.series | {m.track.key: m for m in models})
-        if models
-        else fitted
-    )
+    return replace(fitted, series=fitted.series | {model.track.key: model for model in models})
 
 
 def _unanchored(line: Timeline) -> Timeline:
@@ -54,14 +53,10 @@ def _usual_timeline(fitted: Fitted) -> Timeline:
 
 
 def of_known(rows: Rows, fitted: Fitted, revise: bool, append: bool) -> Placed:
-    track = fitted.series[rows.key].track
-    if not (fitted.reading.columns.numbered and (append or rows.times.clock[0] == 0)):
+    track, is_numbered = fitted.series[rows.key].track, fitted.reading.columns.numbered
+    if not (is_numbered and (append or rows.times.clock[0] == 0)):
         placed = panel.place(rows, track.timeline)
-        if (
-            fitted.reading.columns.numbered
-            and not revise
-            and track.compare(rows, placed[2]).corrects.any()
-        ):
+        if is_numbered and not revise and track.compare(rows, placed[2]).corrects.any():
             raise ValueError(
                 f"The index of new_rows starts at {rows.times.clock[0]}, among the rows that the "
                 f"model has. If they are corrections, give revise=True; if they are new, {_APPEND}."
@@ -81,9 +76,8 @@ def _in_repeated_hour(placed: Placed, track: Track) -> Placed:
     if line.kind != "instants" or HOUR % line.step or not len(positions):
         return placed
     later = positions + HOUR // line.step
-    is_twice = (Times.of(pd.Series(line.at(later))).clock == rows.times.clock) & ~np.isin(
-        later, positions
-    )
+    shows_alike = Times.of(pd.Series(line.at(later))).clock == rows.times.clock
+    is_twice = shows_alike & ~np.isin(later, positions)
     if is_twice[0] and track.compare(rows, positions).corrects[is_twice].any():
         return rows, line, np.where(is_twice, later, positions)
     return placed
@@ -92,11 +86,8 @@ def _in_repeated_hour(placed: Placed, track: Track) -> Placed:
 def _overlap(known: Array, new: Array) -> int:
     """How many of the new rows start by repeating known ones, beyond chance."""
     known, new = np.nan_to_num(known), np.nan_to_num(new)
-    if (
-        len(new) >= 3
-        and 2 * len(np.unique(known)) > known.size
-        and new.tobytes() in known.tobytes()
-    ):
+    is_varied = 2 * len(np.unique(known)) > known.size
+    if is_varied and len(new) >= 3 and new.tobytes() in known.tobytes():
         return len(new)
     starts = np.flatnonzero((known == new[0]).all(axis=1))
     for count in len(known) - starts[starts >= len(known) - len(new)]:
@@ -143,21 +134,17 @@ def refuse_far_times(placed: list[Placed], fitted: Fitted) -> None:
     """A few rows far from both their series and the latest of any would lock out the real ones."""
     tracks = [model.track for model in fitted.series.values()]
     # Weeks with no sale at all are as unlikely, where some series sells on most days.
-    is_busy = fitted.reading.absent == "zero" and any(
-        (t.past[-60:] != 0).mean() > 0.5 for t in tracks
-    )
+    is_busy = any((track.past[-_RECENT:] != 0).mean() > 0.5 for track in tracks)
+    longest = _LONGEST_LULL if is_busy and fitted.reading.absent == "zero" else np.inf
     latest = max(track.timeline.roughly_at(track.end - 1) for track in tracks)
     for rows, line, positions in placed:
         least, now = line.steps_a_year, round((latest - line.roughly_at(0)) / line.mean_step)
-        known = np.arange(now - 60, now + 1)
+        known = np.arange(now - _RECENT, now + 1)
         if model := fitted.series.get(rows.key):
-            least, stop = (
-                min(least, _LONGEST_LULL if is_busy else model.open_rows),
-                model.track.stop,
-            )
-            if not (positions >= stop).any() or abs(positions[-1] - now) < 9:
+            least, stop = min(least, longest, model.open_rows), model.track.stop
+            if not (positions >= stop).any() or abs(positions[-1] - now) < _NEAR:
                 continue
-            positions, known = np.maximum(positions, stop - 1), np.arange(stop - 60, stop)
+            positions, known = np.maximum(positions, stop - 1), np.arange(stop - _RECENT, stop)
         if found := panel.far_row(positions, np.union1d(known, positions), least):
             raise ValueError(
                 f"The time {rows.describe(found[0])} lies {found[1]:,} steps from the other rows. "

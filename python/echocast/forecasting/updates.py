@@ -121,13 +121,7 @@ def _open_rows(
         )
     if corrects.any() and not revise:
         row = int(corrects.argmax())
-        at = positions[row] - track.start
-        was, now = _first_difference(track.values[at], rows.values[row])
-        what = (
-            f"has {now:.15g}, where the model has {was:.15g}"
-            if now != was
-            else "has other covariates"
-        )
+        what = _difference(track.values[positions[row] - track.start], rows.values[row])
         raise ValueError(
             f"The row for {rows.describe(row)} {what}. To take it as a correction, give "
             "revise=True (--revise)."
@@ -142,9 +136,11 @@ def _open_rows(
     return rows[is_open], positions[is_open]
 
 
-def _first_difference(known: Array, new: Array) -> tuple[float, float]:
-    at = np.argmax(np.nan_to_num(np.abs(new - known)))
-    return (known[at], new[at]) if abs(new[at] - known[at]) > 0 else (0, 0)
+def _difference(known: Array, new: Array) -> str:
+    for was, now in zip(known, new, strict=True):
+        if abs(now - was) > 0:  # and neither is NaN
+            return f"has {now:.15g}, where the model has {was:.15g}"
+    return "has other covariates"
 
 
 def _remodelled(

@@ -310,6 +310,12 @@ def test_the_year_that_goes_with_the_month(job):
     assert dates_of(job.fit(table.assign(y=noise(12))).predict(1).time) == ["2024-01-01"]
 
 
+def test_an_accent_in_either_encoding(job):
+    table = shops(["Caf\u00e9", "b"], 30)
+    table.loc[5, "shop"] = "Cafe\u0301"
+    assert job.fit(table).predict(1).shop.tolist() == ["Caf\u00e9", "b"]
+
+
 def test_an_id_called_line():
     table = shops([1, 2], 60).rename(columns={"shop": "line"}).set_index(["line", "day"])
     assert Forecaster().fit(table.sales).predict(1, level=None).line.tolist() == [1, 2]

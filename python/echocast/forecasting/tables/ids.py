@@ -29,7 +29,10 @@ def group(table: pd.DataFrame, labels: Sequence[Label]) -> tuple[Array, list[Key
     codes = groups.ngroup().to_numpy()
     firsts = columns.iloc[np.unique(codes, return_index=True)[1]]
     keys = zip(*(map(_plain, column.tolist()) for _, column in firsts.items()), strict=True)
-    return codes, list(keys)
+    # An accent may be one character or two. The first spelling stands for both.
+    numbers: dict[tuple[str, ...], tuple[int, Key]] = {}
+    same = [numbers.setdefault(tuple(map(as_text, key)), (len(numbers), key))[0] for key in keys]
+    return np.array(same)[codes], [key for _, key in numbers.values()]
 
 
 def _plain(value: object) -> Id:
@@ -38,7 +41,8 @@ def _plain(value: object) -> Id:
 
 def as_text(value: object) -> str:
     """An id that was a number in the fit is text when it comes from a file."""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    is_whole = isinstance(value, float) and value.is_integer()
+    return unicodedata.normalize("NFC", f"{value:.0f}" if is_whole else str(value))
 
 
 def loosely(key: Iterable[Id]) -> tuple[str, ...]:

@@ -74,11 +74,8 @@ def _find_time(
     dated = [label for label in spare if dates.holds_dates(table[label])]
     sure = [label for label in dated if label not in numbers or _is_named_time(label)]
     named = [label for label in spare if names.is_time(label) and _may_count(table[label])]
-    if (
-        named
-        and len(table) > 6
-        and all(table[label].nunique() <= 2 for label in sure if label not in named)
-    ):
+    are_fixed = all(table[label].nunique() <= 2 for label in sure if label not in named)
+    if named and are_fixed and len(table) > 6:
         sure = [label for label in sure if label in named]  # the others say when it was exported
     single = _finest(table, sure, read_times)
     if not single and (unread := [c for c in spare if dates.resembles_times(table[c])]):
