@@ -284,13 +284,10 @@ class Stream:
         return self.copy()
 
     def __getstate__(self) -> dict[str, Array]:
-        return archive.packed(*self._describe())
+        return archive.packed(*streams.describe(self._settings, self._model, self.state))
 
     def __setstate__(self, arrays: dict[str, Array]) -> None:
         Stream.__init__(self, *streams.read(archive.header_of(arrays), arrays))
-
-    def _describe(self) -> archive.Described:
-        return streams.describe(self._settings, self._model, self.state)
 
     def _take_in(self, rows: ArrayLike, exog: ArrayLike | None, keep: bool) -> Any:
         model, settings, state = self._model, self._settings, self._current.state

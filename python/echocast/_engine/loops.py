@@ -13,7 +13,7 @@ from echocast._engine.divergence import raise_if_marked
 from echocast._engine.model import Model, Position
 from echocast._engine.network import Network, Noise
 from echocast._engine.parts import InputMap
-from echocast._engine.series import Series, equally_long, with_parameters
+from echocast._engine.series import Series, carried_forward, equally_long, with_parameters
 from echocast._engine.state import StreamState, Unsettled, unsettled_if_any
 
 if TYPE_CHECKING:
@@ -109,9 +109,7 @@ def _while_unsettled(
     has_values = ~np.isnan(rows[..., input_map.is_observed]).all(axis=2)
     seen_before = has_values.cumsum(axis=1) - has_values
     too_early = seen_before < unsettled.rows_needed[:, None]
-    known = np.concatenate([unsettled.latest[:, None], rows], axis=1)
-    last_known = np.where(np.isnan(known), 0, np.arange(known.shape[1])[:, None])
-    held = np.take_along_axis(known, np.maximum.accumulate(last_known, axis=1), axis=1)
+    held = carried_forward(np.concatenate([unsettled.latest[:, None], rows], axis=1))
     still_needed = np.maximum(unsettled.rows_needed - has_values.sum(axis=1), 0)
     return too_early[..., None], held, unsettled_if_any(still_needed, held[:, -1])
 

@@ -127,6 +127,7 @@ class Network(Compiled["_Network"]):
 
     def _compile(self) -> "_Network":
         reservoir = self.reservoir
+        # Not self.dynamics, which would keep a scaled copy of W beside the kernel's.
         dynamics = with_gains(reservoir.dynamics(self.hyper), self.gains)
         return compile_network(dynamics, reservoir.dtype, reservoir.sparse, self.input_map.wiring)
 

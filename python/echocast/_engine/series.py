@@ -117,6 +117,12 @@ def with_parameters(exog: Array | None, parameters: Array, rows: int) -> Array |
     return held if exog is None else np.concatenate([exog, held], axis=2)
 
 
+def carried_forward(rows: Array) -> Array:
+    """(..., time, column) with each NaN taking the last value before it, if there is one."""
+    last_known = np.where(np.isnan(rows), 0, np.arange(rows.shape[-2])[:, None])
+    return np.take_along_axis(rows, np.maximum.accumulate(last_known, axis=-2), axis=-2)
+
+
 def equally_long(*series: Series | None) -> list[list[int]]:
     """Group the segments that can run side by side."""
     groups: dict[tuple[int, ...], list[int]] = {}

@@ -14,7 +14,7 @@ from echocast.forecasting.models.inputs import filled
 from echocast.forecasting.options import Options
 from echocast.forecasting.series_model import SeriesModel
 from echocast.forecasting.tables import ids
-from echocast.forecasting.tables.columns import Columns, Label, as_table, unused_name
+from echocast.forecasting.tables.columns import Columns, Label, as_table
 from echocast.forecasting.tables.reading import Reading
 from echocast.forecasting.tables.tracks import Track
 
@@ -126,9 +126,9 @@ def run(
     )
     summary = _scores(rows, ["target"], shown)
     summary["mase"] = by_series.groupby("target", sort=False)["mase"].mean().to_numpy()
-    named = pd.DataFrame(list(numbers), columns=list(columns.series)).iloc[by_series.pop("series")]
-    by_series = by_series.rename(columns=lambda name: unused_name(name, columns.series))
-    by_series = pd.concat([named.reset_index(drop=True), by_series], axis=1)
+    in_order = list(numbers)
+    owners = [in_order[number] for number in by_series.pop("series")]
+    by_series = results.beside_ids(columns, owners, by_series)
     *tables, by_series = map(reading.kind.result, (forecasts, by_horizon, summary, by_series))
     return Backtest(tables[0], tables[1], tables[2], columns, schedule.levels, by_series)
 

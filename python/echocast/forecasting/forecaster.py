@@ -28,7 +28,7 @@ from echocast.forecasting.backtests import Backtest
 from echocast.forecasting.fitted import Fitted, remark_on
 from echocast.forecasting.options import Options
 from echocast.forecasting.tables import files, ids, panel, reading
-from echocast.forecasting.tables.columns import Columns, as_names, unused_name
+from echocast.forecasting.tables.columns import Columns, as_names
 from echocast.forecasting.tables.reading import Absent, Reading
 from echocast.forecasting.tables.roles import Roles
 from echocast.forecasting.tables.tracks import Track
@@ -245,9 +245,7 @@ class Forecaster:
             for target, ensemble in zip(columns.targets, model.ensembles, strict=True):
                 keys.append(key)
                 facts.append({"target": target, **ensemble.summary()})
-        own = pd.DataFrame(facts).rename(columns=lambda name: unused_name(name, columns.series))
-        table = pd.concat([pd.DataFrame(keys, columns=list(columns.series)), own], axis=1)
-        return fitted.reading.kind.result(table)
+        return fitted.reading.kind.result(results.beside_ids(columns, keys, pd.DataFrame(facts)))
 
     @property
     def columns(self) -> Columns:
@@ -304,7 +302,7 @@ class Forecaster:
     @classmethod
     def _from_file(cls, arrays: dict[str, Array], version: locks.Version | None) -> Self:
         model = cls()
-        model._start(*saving.from_arrays(arrays))
+        model.__setstate__(arrays)
         model._source = version
         return model
 

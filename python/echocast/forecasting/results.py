@@ -7,7 +7,7 @@ import pandas as pd
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast.forecasting.tables.columns import Columns, Label
+from echocast.forecasting.tables.columns import Columns, Label, unused_name
 from echocast.forecasting.tables.ids import Key
 
 _MOST_ROWS = 40_000_000
@@ -46,6 +46,12 @@ def table_of(
             f"The result needs the name {twice[0]!r}. Rename your column of that name."
         )
     return pd.DataFrame(dict(parts))
+
+
+def beside_ids(columns: Columns, keys: Sequence[Key], facts: pd.DataFrame) -> pd.DataFrame:
+    """Each row after the id of its series. A column named like an id gives way."""
+    own = facts.rename(columns=lambda name: unused_name(name, columns.series))
+    return pd.concat([pd.DataFrame(keys, columns=list(columns.series)), own], axis=1)
 
 
 def joined(times: Sequence[pd.Index]) -> pd.Index:

@@ -1,12 +1,12 @@
 """The model of one series, with the rows that let it take late and corrected ones."""
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from echocast._base.checks import Array
+from echocast._engine.compiled import cached
 from echocast.forecasting import jobs
 from echocast.forecasting.models import outliers
 from echocast.forecasting.models.ensemble import MOST_ROWS, Ensemble
@@ -30,12 +30,12 @@ class SeriesModel:
     checkpoints: list[Ensemble]  # one for each target, all at the same position
     is_fit: bool  # the checkpoints are as they were fitted
 
-    @functools.cached_property
+    @cached
     def ensembles(self) -> list[Ensemble]:
         """At the end of the track."""
         return self._replayed(self.track.end)
 
-    @functools.cached_property
+    @cached
     def wild(self) -> Array:
         """(rows since the checkpoint, targets): the values that are left out as typing errors."""
         track, first = self.track, self.checkpoints[0].end - self.track.start

@@ -7,6 +7,7 @@ import numpy as np
 
 from echocast._base.checks import Array
 from echocast._base.rules import Count
+from echocast._engine.series import carried_forward
 from echocast.forecasting.seasonality import Season
 
 # Beyond this many, covariates are not repeated at the lags.
@@ -58,7 +59,7 @@ class Encoder:
         rows, memory = len(covariates), len(self.recent)
         new = (covariates[:, self.used] - self.scaling[0]) / self.scaling[1]
         table = np.vstack([self.recent, new.clip(-_FURTHEST, _FURTHEST)])
-        table = filled(table) if is_final else _carried(table)
+        table = filled(table) if is_final else carried_forward(table)
         lagged = np.hstack([table[memory - lag :][:rows] for lag in (0, *self.lags)])
         moved = type(self)(self.used, self.scaling, self.lags, table[-memory:].copy())
         return Inputs(clocks, lagged, _calendar(clocks, seasons)), moved
@@ -73,12 +74,6 @@ def filled(table: Array) -> Array:
         if known.any():
             table[:, column] = np.interp(rows, rows[known], table[known, column])
     return table
-
-
-def _carried(table: Array) -> Array:
-    """With each gap taking the value before it. The first row has no gap."""
-    rows = np.where(np.isnan(table), 0, np.arange(len(table))[:, None])
-    return np.take_along_axis(table, np.maximum.accumulate(rows), axis=0)
 
 
 def _calendar(clocks: Array, seasons: list[Season]) -> Array:

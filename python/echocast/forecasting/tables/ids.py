@@ -85,10 +85,9 @@ def list_of(keys: list[Key]) -> str:
 
 
 def pick(series: object, keys: Collection[Key]) -> Key:
-    wanted = series if isinstance(series, tuple | list) else [series]
+    parts = series if isinstance(series, tuple | list) else [series]
+    wanted = [as_text(as_label(part) if type(part) is int else part) for part in parts]
     for key in keys:
-        if list(map(as_text, key)) == [
-            as_text(as_label(p) if type(p) is int else p) for p in wanted
-        ]:
+        if list(map(as_text, key)) == wanted:
             return key
     raise ValueError(f"series={checks.show(series)} is unknown. Choose from {list_of(list(keys))}.")

@@ -157,7 +157,7 @@ def _read(
         times = _as_fitted(times, pd.Series(span))
     numbered = Times.of(times)
     order = np.lexsort([numbered.instants, series])
-    _refuse_repeats(times, order, series, bool(columns.series), span is None)
+    _refuse_repeats(times, numbered.instants, order, series, bool(columns.series), span is None)
     groups = np.split(order, np.flatnonzero(np.diff(series[order])) + 1)
 
     usual, found = {each.label: each for each in reading.numbers}, []
@@ -247,9 +247,9 @@ def _as_fitted(times: pd.Series, span: pd.Series) -> pd.Series:
 
 
 def _refuse_repeats(
-    times: pd.Series, order: Array, series: Array, has_ids: bool, is_fit: bool
+    times: pd.Series, instants: Array, order: Array, series: Array, has_ids: bool, is_fit: bool
 ) -> None:
-    repeats = (np.diff(series[order]) == 0) & (np.diff(Times.of(times).instants[order]) == 0)
+    repeats = (np.diff(series[order]) == 0) & (np.diff(instants[order]) == 0)
     if not repeats.any():
         return
     first, second = order[repeats.argmax() :][:2]

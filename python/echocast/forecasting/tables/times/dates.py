@@ -45,7 +45,7 @@ def read(
     `series` numbers the series of each row. `usual` is the format of an earlier table, which a
     few rows may not show.
     """
-    cells.refuse(column, column.isna().to_numpy(), "but needs a time. Fill it or remove the row.")
+    refuse_missing(column, column.isna().to_numpy())
     column = _unboxed(column)
     if column.dtype.kind == "M":
         return column, None
@@ -70,6 +70,10 @@ def read(
     times = from_numbers(values, spelling)
     cells.refuse(column, times.isna()[codes], "which is not a date as the others are. Fix it.")
     return pd.Series(times[codes], column.index, name=column.name), spelling
+
+
+def refuse_missing(column: pd.Series, is_missing: Array) -> None:
+    cells.refuse(column, is_missing, "but needs a time. Fill it or remove the row.")
 
 
 def holds_dates(column: pd.Series) -> bool:
@@ -161,7 +165,7 @@ def _exact_numbers(column: pd.Series) -> Array:
         if all(text.isdecimal() and len(text) <= 19 for text in texts):  # floats stop at 2^53
             return np.array([int(text) for text in texts], np.uint64)[codes]
     values = cells.as_numbers(column, column.attrs.get("decimal")).to_numpy()
-    cells.refuse(column, np.isnan(values), "but needs a time. Fill it or remove the row.")
+    refuse_missing(column, np.isnan(values))
     return values
 
 

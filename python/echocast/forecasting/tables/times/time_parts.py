@@ -78,7 +78,8 @@ def _named_kind(column: pd.Series) -> str | None:
         kind = next((each for each in words if holds(column, each)), None)  # as in order_year
     if kind and (holds(column, kind) or (kind == "year" and _spells(column, r"\d\d"))):
         return kind
-    if cells.kind_of(column) == "text":
+    is_text = cells.kind_of(column) == "text"
+    if is_text:
         if kind != "time" and dates.holds_dates(column):
             return "date"
         may_be_part = words or len(str(column.name)) <= 2
@@ -97,10 +98,11 @@ def _named_kind(column: pd.Series) -> str | None:
         return kind
     if kind == "day" and holds(column, "day of year"):
         return "day of year"
-    is_text = cells.kind_of(column) == "text" and not dates.holds_dates(column)
-    if is_text and kind in ("time", "hour"):
+    if not is_text or dates.holds_dates(column):
+        return None
+    if kind in ("time", "hour"):
         return "time"
-    return kind if is_text and kind in ("month", "quarter", "week") else None
+    return kind if kind in ("month", "quarter", "week") else None
 
 
 def kinds_of(parts: list[pd.Series]) -> tuple[str, ...]:
@@ -136,7 +138,7 @@ def read(
             "and a month, week or quarter, or a date and a time of day."
         )
     for part in parts:
-        cells.refuse(part, part.isna().to_numpy(), "but needs a time. Fill it or remove the row.")
+        dates.refuse_missing(part, part.isna().to_numpy())
     times, spelling = (
         dates.read(by_kind["date"], dayfirst, usual=usual, zone=zone)
         if "date" in by_kind
