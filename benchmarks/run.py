@@ -24,8 +24,11 @@ def cpu_name() -> str:
 
 
 def main() -> None:
+    import business
+    import competitions
     import echocast
     import families
+    import fleets
     import peers
     import quality
     import search
@@ -62,12 +65,19 @@ def main() -> None:
         "start_up": wide.start_up,
         "instruction_sets": wide.instruction_sets,
         "scaling": tables.scaling,
+        "fleet": fleets.fleet,
+        "night": fleets.night,
     }
     on_data = {
         "electricity": quality.electricity,
         "m4": tables.m4_hourly,
         "day_ahead": tables.electricity,
         "short_series": tables.short_series,
+        "competitions": competitions.competitions,
+        "car_parts": business.car_parts,
+        "orange_juice": business.orange_juice,
+        "chicago": business.chicago,
+        "beijing": business.beijing,
     }
 
     def with_data(run: Callable[[Path], None]) -> Callable[[], None]:
