@@ -119,7 +119,9 @@ def of_new(series: list[Rows], fitted: Fitted) -> list[Placed]:
 
 def ends_after(placed: list[Placed], fitted: Fitted) -> dict[Key, int]:
     """Where each series ends now. If zeros have no row, all go on to the latest of any."""
-    ends = {rows.key: panel.end_of(rows, positions) for rows, _, positions in placed}
+    ends = {
+        rows.key: panel.end_of(rows, positions, fitted.reading) for rows, _, positions in placed
+    }
     if fitted.reading.absent != "zero":
         return ends
     # Their timelines differ only in where they begin to count.

@@ -17,12 +17,22 @@ from echocast.forecasting.tables.tracks import Track
 
 
 def covariates(fitted: Fitted, future: object, keys: list[Key], horizon: int) -> list[Array]:
-    """(horizon, columns) for each of these series: from `future`, or else from its plan rows."""
-    labels, tracks = fitted.reading.columns.covariates, [fitted.series[key].track for key in keys]
+    """(horizon, width) for each of these series: from `future`, or else from its plan rows.
+
+    The columns of past covariates are NaN.
+    """
+    columns, tracks = fitted.reading.columns, [fitted.series[key].track for key in keys]
+    labels, ahead = columns.covariates, columns.width - columns.past_width
     if not labels:
+        if future is not None and columns.past:
+            raise ValueError(
+                f"future was given, but the fit had only the past covariates "
+                f"{checks.show(columns.past_covariates)}, whose future is not used. Leave future "
+                "out, or fit with those that are known ahead in exog."
+            )
         if future is not None:
             raise ValueError("future was given, but the fit had no covariates. Fit with exog.")
-        return [np.empty((horizon, 0))] * len(keys)
+        return [np.full((horizon, columns.width), np.nan)] * len(keys)
     if future is not None:
         known = _from_table(fitted, as_table("future", future), tracks, horizon)
     elif any(track.stop > track.end for track in tracks):
@@ -33,7 +43,7 @@ def covariates(fitted: Fitted, future: object, keys: list[Key], horizon: int) ->
             "(future= in Python), or as last rows of the table whose target is empty."
         )
     for track, table in zip(tracks, known, strict=True):
-        if (lacking := np.isnan(table).any(axis=1)).any():
+        if (lacking := np.isnan(table[:, :ahead]).any(axis=1)).any():
             raise ValueError(
                 f"{'The plan' if future is None else 'future'} lacks covariates for "
                 f"{lacking.sum()} of the {horizon} steps{ids.of_series(track.key)}, first at "
@@ -53,8 +63,7 @@ def _from_table(
         raise ValueError(
             f"future has no rows. Give {columns.covariates} for the {horizon} steps to forecast."
         )
-    expected = [*columns.times, *columns.targets, *columns.series, *columns.covariates]
-    expected += [label for label, _ in fitted.reading.constants]
+    expected = [*columns.used, *(label for label, _ in fitted.reading.constants)]
     unknown = list(table.columns.difference([find(table, each) for each in expected], sort=False))
     present = [at for at, label in enumerate(columns.series) if find(table, label) is not None]
     for at, label in enumerate(columns.series):
@@ -68,7 +77,7 @@ def _from_table(
     series = tuple(columns.series[at] for at in present)
     how = replace(
         fitted.reading,
-        columns=replace(columns, targets=(), series=series, numbered=numbered),
+        columns=replace(columns, targets=(), series=series, numbered=numbered, past=()),
         constants=tuple(each for each in fitted.reading.constants if names.is_owner(each[0])),
     )
     found = fitted.read(table.reset_index(drop=True) if numbered else table, how)
@@ -90,8 +99,8 @@ def _ahead(rows: Rows, track: Track, numbered: bool, horizon: int) -> Array:
         positions, fits = track.timeline.locate(rows.times)
         steps = positions - track.end
         wanted = fits & (steps >= 0) & (steps < horizon)
-    table = np.full((horizon, rows.covariates.shape[1]), np.nan)
-    table[steps[wanted]] = rows.covariates[wanted]
+    table = np.full((horizon, track.covariates.shape[1]), np.nan)
+    table[steps[wanted], : rows.covariates.shape[1]] = rows.covariates[wanted]
     return table
 
 

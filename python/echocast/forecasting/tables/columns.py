@@ -24,15 +24,30 @@ class Columns:
     exog: tuple[tuple[Label, Coding], ...]
     numbered: bool  # the table had no times, so its rows are counted
     time_parts: tuple[Label, ...] = ()  # the columns that `time` is put together from
+    past: tuple[tuple[Label, Coding], ...] = ()  # covariates that are known only up to now
 
     @property
     def covariates(self) -> list[Label]:
+        """Those that are known ahead."""
         return [label for label, _ in self.exog]
 
     @property
+    def past_covariates(self) -> list[Label]:
+        return [label for label, _ in self.past]
+
+    @property
     def width(self) -> int:
-        """How many columns of numbers the covariates become."""
-        return sum(len(coding) if isinstance(coding, list) else 1 for _, coding in self.exog)
+        """How many columns of numbers all the covariates become. The past ones come last."""
+        return sum(width_of(coding) for _, coding in self.exog) + self.past_width
+
+    @property
+    def past_width(self) -> int:
+        return sum(width_of(coding) for _, coding in self.past)
+
+    @property
+    def used(self) -> list[Label]:
+        """The columns of the table that have a role."""
+        return [*self.times, *self.targets, *self.series, *self.covariates, *self.past_covariates]
 
     @property
     def times(self) -> tuple[Label, ...]:
@@ -42,6 +57,10 @@ class Columns:
     def spare(self, name: str) -> str:
         """A name for a column beside the caller's in a table of forecasts."""
         return unused_name(name, (self.time, *self.series, *self.targets))
+
+
+def width_of(coding: Coding) -> int:
+    return len(coding) if isinstance(coding, list) else 1
 
 
 def unused_name(name: str, taken: Collection[Label]) -> str:

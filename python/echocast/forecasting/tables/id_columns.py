@@ -95,7 +95,7 @@ def _taking_turns(
 
 def constants(table: pd.DataFrame, columns: Columns) -> tuple[tuple[Label, str], ...]:
     """The unused columns that say whose rows these are, such as one shop's name, with that name."""
-    used = {*columns.times, *columns.targets, *columns.series, *columns.covariates}
+    used = columns.used
     found = []
     for label in table.columns:
         column = table[label]

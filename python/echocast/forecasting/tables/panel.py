@@ -32,7 +32,7 @@ def first_tracks(series: list[Rows], reading: Reading) -> tuple[list[Track], Rea
     if reading.absent == "zero":
         placed = _on_one_timeline(series)
         reading = replace(reading, blank_is_zero=_blank_zeros(placed, reading))
-        end = max(end_of(rows, positions) for rows, _, positions in placed)
+        end = max(end_of(rows, positions, reading) for rows, _, positions in placed)
         first = min(positions[0] for *_, positions in placed)
         return [
             new_track(each, reading, end, _start_of(each, first, end)) for each in placed
@@ -67,12 +67,14 @@ def new_track(placed: Placed, reading: Reading, end: int = 0, start: int | None 
     start = int(positions[0]) if start is None else start
     refuse_sparse(rows, positions, start)
     empty = replace(Track.empty(rows, line), start=start, end=start)
-    return empty.with_rows(rows, positions, max(end, end_of(rows, positions)), reading).from_zero()
+    return empty.with_rows(
+        rows, positions, max(end, end_of(rows, positions, reading)), reading
+    ).from_zero()
 
 
-def end_of(rows: Rows, positions: Array) -> int:
-    """The position after the last row. Last rows with covariates and no target are only a plan."""
-    if rows.covariates.shape[1]:
+def end_of(rows: Rows, positions: Array, reading: Reading) -> int:
+    """The position after the last row. With exog, last rows that have no target are only a plan."""
+    if reading.columns.exog:
         positions = positions[~np.isnan(rows.values).all(axis=1)]
     return int(positions.max(initial=-(2**62))) + 1
 
@@ -226,7 +228,7 @@ def _blank_zeros(placed: list[Placed], reading: Reading) -> tuple[str | int, ...
     labels = []
     for at, label in enumerate(reading.columns.targets):
         blank = sum(
-            rows.blank[positions < end_of(rows, positions), at].sum()
+            rows.blank[positions < end_of(rows, positions, reading), at].sum()
             for rows, _, positions in placed
         )
         has_zeros = any((rows.values[:, at] == 0).any() for rows, *_ in placed)

@@ -17,6 +17,7 @@ from echocast.forecasting.tables.columns import (
     as_table,
     find,
     match,
+    width_of,
 )
 from echocast.forecasting.tables.ids import Key
 from echocast.forecasting.tables.roles import Roles
@@ -76,7 +77,7 @@ class Rows:
     times: Times
     values: Array  # (rows, targets)
     blank: Array  # of the values, those that are missing and were no code
-    covariates: Array
+    covariates: Array  # (rows, Columns.width)
 
     def __getitem__(self, rows: Array) -> Self:
         parts = {
@@ -97,7 +98,7 @@ def read_first(
     table = as_table("data", data)
     if table.empty:
         raise ValueError("The table has no rows. Give at least one time and value.")
-    named = [*(asked.time or ()), *(asked.target or ()), *(asked.exog or ())]
+    named = [*(asked.time or ()), *(asked.target or ()), *(asked.exog or ()), *(asked.past or ())]
     if is_wide := wide.is_wide(table) and all(find(table, name) is None for name in named):
         table = wide.lengthened(table, "time", "value")
 
@@ -196,8 +197,16 @@ def _read(
                 coding = "amount"
             parts.append(np.where(is_blank, 0, amounts) if coding == "amount" else amounts)
         else:
-            parts.append(_indicators(table[match(table, "covariate", label)], coding))
+            parts.append(_indicators(table[match(table, "covariate", label)], coding, 0))
         exog.append((label, coding))
+    is_plan = span is not None and np.isnan(values).all()
+    for label, coding in columns.past:
+        if is_plan and find(table, label) is None:
+            parts.append(np.full((len(table), width_of(coding)), np.nan))
+        elif coding == "number":
+            parts.append(numbers("past", label)[0])
+        else:
+            parts.append(_indicators(table[match(table, "past", label)], coding, np.nan))
     covariates = np.column_stack(parts)
 
     result = [
@@ -290,8 +299,8 @@ def _remark_on_unused(hints: Hints, reading: Reading) -> None:
         )
 
 
-def _indicators(column: pd.Series, coding: Coding) -> Array:
-    """A column of 0 and 1, or one for each category."""
+def _indicators(column: pd.Series, coding: Coding, blank: float) -> Array:
+    """A column of 0 and 1, or one for each category, which all hold `blank` for a blank cell."""
     if coding == "flag":
         return np.nan_to_num(cells.as_booleans(column).to_numpy(float))
     if coding == "boolean":
@@ -303,4 +312,6 @@ def _indicators(column: pd.Series, coding: Coding) -> Array:
             f"{column.name!r} has the category {checks.show(column[unseen].iloc[0])}, which "
             "the fit has not seen. It counts as none of the known ones."
         )
-    return codes[:, None] == np.arange(len(coding))  # a blank is none of them
+    return np.where(
+        labels.isna().to_numpy()[:, None], blank, codes[:, None] == np.arange(len(coding))
+    )

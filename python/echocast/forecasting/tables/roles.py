@@ -32,6 +32,7 @@ class Roles:
     target: list[Hashable] | None
     exog: list[Hashable] | None
     series: list[Hashable] | None
+    past: list[Hashable] | None = None
 
 
 def find_columns(table: pd.DataFrame, roles: Roles, read_times: ReadTimes) -> Columns:
@@ -42,6 +43,11 @@ def find_columns(table: pd.DataFrame, roles: Roles, read_times: ReadTimes) -> Co
     taken = [label for labels in given.values() for label in labels]
     kinds = {label: cells.kind_of(table[label]) for label in table.columns}
     for label in taken:
+        if label in given["exog"] and label in given["past"]:
+            raise ValueError(
+                f"The column {label!r} is in both exog and past. Keep it in exog if its future "
+                "values are known, and else in past."
+            )
         if taken.count(label) > 1:
             raise ValueError(f"The column {label!r} is named twice. Give each column one role.")
     free = {c: kind for c, kind in kinds.items() if c not in taken and kind != "nested"}
@@ -58,11 +64,14 @@ def find_columns(table: pd.DataFrame, roles: Roles, read_times: ReadTimes) -> Co
             f"No column of numbers to forecast among {checks.show(list(table.columns))}. "
             "Name it with --target (target= in Python)."
         )
-    covariates = tuple((label, _coding(table[label])) for label in given["exog"])
+    exog, past = (
+        tuple((label, _coding(table[label], role)) for label in given[role])
+        for role in ("exog", "past")
+    )
     if len(times) == 1:
-        return Columns(times[0], tuple(targets), tuple(series), covariates, False)
+        return Columns(times[0], tuple(targets), tuple(series), exog, False, past=past)
     spare = unused_name("row" if "time" in table.columns else "time", table.columns)
-    return Columns(spare, tuple(targets), tuple(series), covariates, not times, tuple(times))
+    return Columns(spare, tuple(targets), tuple(series), exog, not times, tuple(times), past)
 
 
 def _find_time(
@@ -183,11 +192,11 @@ def _is_fixed(table: pd.DataFrame, label: Label, series: list[Label]) -> bool:
     return len(table[[*series, label]].drop_duplicates()) == count
 
 
-def _coding(column: pd.Series) -> Coding:
+def _coding(column: pd.Series, role: str) -> Coding:
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     kind = "text" if is_categorical else cells.kind_of(column)
     if kind == "empty":
-        raise ValueError(f"The covariate {column.name!r} has no values. Leave it out of exog.")
+        raise ValueError(f"The covariate {column.name!r} has no values. Leave it out of {role}.")
     if kind != "text":
         marks = set(as_categories(column.drop_duplicates()).fillna(""))
         filled = {mark for mark in marks if not cells.is_missing(mark)}
@@ -202,6 +211,6 @@ def _coding(column: pd.Series) -> Coding:
     if len(categories) > _MOST_CATEGORIES:
         raise ValueError(
             f"The covariate {column.name!r} has {len(categories):,} categories, and at most "
-            f"{_MOST_CATEGORIES} are allowed. Group the rare ones, or leave it out of exog."
+            f"{_MOST_CATEGORIES} are allowed. Group the rare ones, or leave it out of {role}."
         )
     return categories

@@ -107,6 +107,8 @@ class Track:
         old, may_change = track.covariates[at], given.any(axis=1) | ~stated.any(axis=1)
         is_news = may_change[:, None] & (np.isnan(old) | _differ(old, rows.covariates))
         track.covariates[at] = np.where(is_news, rows.covariates, old)
+        if past_width := reading.columns.past_width:  # what a plan says of these is only a guess
+            track.covariates[end - start :, -past_width:] = np.nan
 
         if reading.absent == "zero":
             zeros = np.isnan(track.values)
