@@ -1,6 +1,7 @@
 """Finds the series and the positions that the rows of an update belong to."""
 
 import collections
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -24,18 +25,18 @@ def with_calendars(fitted: Fitted, series: list[Rows]) -> Fitted:
     """A young series shows its own frequency only as its rows come, and is then fitted again."""
     if fitted.reading.absent == "zero" or len(fitted.series) < 2 or fitted.reading.columns.numbered:
         return fitted
-    tracks, usual = [], _usual_timeline(fitted)
+    tracks, usual = [], functools.cache(lambda: _usual_timeline(fitted))
     for rows in series:
         if not ((model := fitted.series.get(rows.key)) and model.is_young):
             continue
         track = model.track
         filled = np.flatnonzero(~np.isnan(track.values).all(axis=1))
-        if len(filled) > track.end / 2 and track.timeline.locate(rows.times)[1].all():
+        if len(filled) > track.end / 2 and _fits(track.timeline, rows.times):
             continue
         new = pd.Index(rows.source.iloc[rows.indices])
         times = Times.of(pd.Series(track.timeline.at(filled).union(new)))
-        line = panel.timelines([times], rows.source, usual)[0].anchored(times)
-        if _unanchored(line) != _unanchored(track.timeline) and line.locate(times)[1].all():
+        line = panel.timelines([times], rows.source, usual())[0].anchored(times)
+        if _unanchored(line) != _unanchored(track.timeline) and _fits(line, times):
             tracks.append(track.on(line))
     if not tracks:
         return fitted
@@ -43,12 +44,20 @@ def with_calendars(fitted: Fitted, series: list[Rows]) -> Fitted:
     return replace(fitted, series=fitted.series | {model.track.key: model for model in models})
 
 
+def _fits(line: Timeline, times: Times) -> bool:
+    return line.steps_of(times) is not None or bool(line.locate(times)[1].all())
+
+
 def _unanchored(line: Timeline) -> Timeline:
     return replace(line, anchor=0, anchor_at=0)
 
 
 def _usual_timeline(fitted: Fitted) -> Timeline:
-    lines = collections.Counter(_unanchored(m.track.timeline) for m in fitted.series.values())
+    lines: collections.Counter[Timeline] = collections.Counter()
+    for line, count in collections.Counter(
+        m.track.timeline for m in fitted.series.values()
+    ).items():
+        lines[_unanchored(line)] += count
     return lines.most_common(1)[0][0]
 
 
@@ -75,11 +84,13 @@ def _in_repeated_hour(placed: Placed, track: Track) -> Placed:
     rows, line, positions = placed
     if line.kind != "instants" or HOUR % line.step or not len(positions):
         return placed
+    if positions.item(0) >= track.end:  # it corrects nothing
+        return placed
     later = positions + HOUR // line.step
     shows_alike = Times.of(pd.Series(line.at(later))).clock == rows.times.clock
     is_twice = shows_alike & ~np.isin(later, positions)
     if is_twice[0] and track.compare(rows, positions).corrects[is_twice].any():
-        return rows, line, np.where(is_twice, later, positions)
+        return panel.in_order(rows, line, np.where(is_twice, later, positions))
     return placed
 
 
@@ -118,33 +129,46 @@ def of_new(series: list[Rows], fitted: Fitted) -> list[Placed]:
 
 
 def ends_after(placed: list[Placed], fitted: Fitted) -> dict[Key, int]:
-    """Where each series ends now. If zeros have no row, all go on to the latest of any."""
+    """Where the series that may change end now. If zeros have no row, all go on to the latest."""
     ends = {
         rows.key: panel.end_of(rows, positions, fitted.reading) for rows, _, positions in placed
     }
     if fitted.reading.absent != "zero":
         return ends
     # Their timelines differ only in where they begin to count.
-    offsets = {key: model.track.timeline.anchor_at for key, model in fitted.series.items()}
-    offsets |= {rows.key: line.anchor_at for rows, line, _ in placed}
-    so_far = [(key, model.track.end) for key, model in fitted.series.items()]
-    latest = max(end - offsets[key] for key, end in [*so_far, *ends.items()])
-    return {key: latest + offset for key, offset in offsets.items()}
+    tracks = [model.track for model in fitted.series.values()]
+    so_far = [track.end - track.timeline.anchor_at for track in tracks]
+    latest = max([*so_far, *(ends[rows.key] - line.anchor_at for rows, line, _ in placed)])
+    return {
+        track.key: latest + track.timeline.anchor_at
+        for track, end in zip(tracks, so_far, strict=True)
+        if end < latest
+    } | {rows.key: latest + line.anchor_at for rows, line, _ in placed}
 
 
 def refuse_far_times(placed: list[Placed], fitted: Fitted) -> None:
     """A few rows far from both their series and the latest of any would lock out the real ones."""
+    placed = [
+        (rows, line, positions)
+        for rows, line, positions in placed
+        if not (model := fitted.series.get(rows.key))
+        or panel.may_hold_far_rows(positions, model.track.stop)
+    ]
+    if not placed:
+        return
     tracks = [model.track for model in fitted.series.values()]
     # Weeks with no sale at all are as unlikely, where some series sells on most days.
-    is_busy = any((track.past[-_RECENT:] != 0).mean() > 0.5 for track in tracks)
-    longest = _LONGEST_LULL if is_busy and fitted.reading.absent == "zero" else np.inf
+    is_busy = fitted.reading.absent == "zero" and any(
+        (track.past[-_RECENT:] != 0).mean() > 0.5 for track in tracks
+    )
+    longest = _LONGEST_LULL if is_busy else np.inf
     latest = max(track.timeline.roughly_at(track.end - 1) for track in tracks)
     for rows, line, positions in placed:
         least, now = line.steps_a_year, round((latest - line.roughly_at(0)) / line.mean_step)
         known = np.arange(now - _RECENT, now + 1)
         if model := fitted.series.get(rows.key):
             least, stop = min(least, longest, model.open_rows), model.track.stop
-            if not (positions >= stop).any() or abs(positions[-1] - now) < _NEAR:
+            if abs(positions[-1] - now) < _NEAR:
                 continue
             positions, known = np.maximum(positions, stop - 1), np.arange(stop - _RECENT, stop)
         if found := panel.far_row(positions, np.union1d(known, positions), least):

@@ -1,6 +1,7 @@
 """Lines up the covariates' future values with the series that were fitted."""
 
 import difflib
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -12,16 +13,17 @@ from echocast.forecasting.fitted import Fitted
 from echocast.forecasting.tables import cells, ids, names
 from echocast.forecasting.tables.columns import Label, as_table, find, match
 from echocast.forecasting.tables.ids import Key
-from echocast.forecasting.tables.reading import Rows
+from echocast.forecasting.tables.times.timeline import Timeline, Times
 from echocast.forecasting.tables.tracks import Track
 
 
-def covariates(fitted: Fitted, future: object, keys: list[Key], horizon: int) -> list[Array]:
-    """(horizon, width) for each of these series: from `future`, or else from its plan rows.
+def covariates(fitted: Fitted, future: object, keys: list[Key], horizon: int) -> Array:
+    """(series, horizon, width) for these series: from `future`, or else from their plan rows.
 
     The columns of past covariates are NaN.
     """
-    columns, tracks = fitted.reading.columns, [fitted.series[key].track for key in keys]
+    columns = fitted.reading.columns
+    known = np.full((len(keys), horizon, columns.width), np.nan)
     labels, ahead = columns.covariates, columns.width - columns.past_width
     if not labels:
         if future is not None and columns.past:
@@ -32,33 +34,35 @@ def covariates(fitted: Fitted, future: object, keys: list[Key], horizon: int) ->
             )
         if future is not None:
             raise ValueError("future was given, but the fit had no covariates. Fit with exog.")
-        return [np.full((horizon, columns.width), np.nan)] * len(keys)
+        return known
+    tracks = [fitted.series[key].track for key in keys]
     if future is not None:
-        known = _from_table(fitted, as_table("future", future), tracks, horizon)
+        _fill(known[:, :, :ahead], fitted, as_table("future", future), tracks)
     elif any(track.stop > track.end for track in tracks):
-        known = [track.between(track.end, track.end + horizon).covariates for track in tracks]
+        for table, track in zip(known, tracks, strict=True):
+            plan = track.covariates[track.end - track.start :][:horizon]
+            table[: len(plan)] = plan
     else:
         raise ValueError(
             f"The fit had the covariates {labels}. Give their future values with --future "
             "(future= in Python), or as last rows of the table whose target is empty."
         )
-    for track, table in zip(tracks, known, strict=True):
-        if (lacking := np.isnan(table[:, :ahead]).any(axis=1)).any():
-            raise ValueError(
-                f"{'The plan' if future is None else 'future'} lacks covariates for "
-                f"{lacking.sum()} of the {horizon} steps{ids.of_series(track.key)}, first at "
-                f"{track.timeline.describe(track.end + int(lacking.argmax()))}. Give "
-                f"{checks.show(labels)} for each in --future (future= in Python), or a shorter "
-                "horizon."
-            )
+    if (is_lacking := np.isnan(known[:, :, :ahead]).any(axis=2)).any():
+        first = int(is_lacking.any(axis=1).argmax())
+        track, lacking = tracks[first], is_lacking[first]
+        raise ValueError(
+            f"{'The plan' if future is None else 'future'} lacks covariates for "
+            f"{lacking.sum()} of the {horizon} steps{ids.of_series(track.key)}, first at "
+            f"{track.timeline.describe(track.end + int(lacking.argmax()))}. Give "
+            f"{checks.show(labels)} for each in --future (future= in Python), or a shorter "
+            "horizon."
+        )
     return known
 
 
-def _from_table(
-    fitted: Fitted, table: pd.DataFrame, tracks: list[Track], horizon: int
-) -> list[Array]:
+def _fill(known: Array, fitted: Fitted, table: pd.DataFrame, tracks: list[Track]) -> None:
     """Rows at other times, or of other series, are ignored."""
-    columns = fitted.reading.columns
+    columns, horizon = fitted.reading.columns, known.shape[1]
     if table.empty:
         raise ValueError(
             f"future has no rows. Give {columns.covariates} for the {horizon} steps to forecast."
@@ -81,27 +85,31 @@ def _from_table(
         constants=tuple(each for each in fitted.reading.constants if names.is_owner(each[0])),
     )
     found = fitted.read(table.reset_index(drop=True) if numbered else table, how)
-    by_key = {tuple(map(ids.as_text, rows.key)): rows for rows in found}
-    known = []
-    for track in tracks:
-        if (rows := by_key.get(tuple(ids.as_text(track.key[at]) for at in present))) is None:
+    keys = [track.key for track in tracks]
+    if len(present) < len(columns.series):
+        keys = [tuple(key[at] for at in present) for key in keys]
+    by_key = {rows.key: rows for rows in found}
+
+    @functools.cache
+    def wanted(times: Times, line: Timeline, end: int) -> tuple[Array | slice, Array | slice]:
+        """The steps of the forecast that these times have, and their rows."""
+        positions, fits = (times.clock + end, True) if numbered else line.locate(times)
+        rows = np.flatnonzero(fits & (positions >= end) & (positions < end + horizon))
+        return _as_slice(positions[rows] - end), _as_slice(rows)
+
+    for own, track, key in zip(known, tracks, ids.recognised(keys, by_key), strict=True):
+        if (rows := by_key.get(key)) is None:
             raise ValueError(
                 f"future has no rows for the series {ids.describe(track.key)}. Add them."
             )
-        known.append(_ahead(rows, track, numbered, horizon))
-    return known
+        steps, taken = wanted(rows.times, track.timeline, track.end)
+        own[steps] = rows.covariates[taken]
 
 
-def _ahead(rows: Rows, track: Track, numbered: bool, horizon: int) -> Array:
-    if numbered:
-        steps, wanted = rows.times.clock, rows.times.clock < horizon
-    else:
-        positions, fits = track.timeline.locate(rows.times)
-        steps = positions - track.end
-        wanted = fits & (steps >= 0) & (steps < horizon)
-    table = np.full((horizon, track.covariates.shape[1]), np.nan)
-    table[steps[wanted], : rows.covariates.shape[1]] = rows.covariates[wanted]
-    return table
+def _as_slice(indices: Array) -> Array | slice:
+    """A slice if one says the same, as it is several times quicker."""
+    is_run = len(indices) and (np.diff(indices) == 1).all()
+    return slice(int(indices[0]), int(indices[-1]) + 1) if is_run else indices
 
 
 def _refuse_misnamed(others: pd.DataFrame, label: Label, known: set[ids.Id]) -> None:

@@ -1,6 +1,8 @@
 """Puts forecasts into tables."""
 
+import functools
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,10 +11,18 @@ from echocast._base import checks
 from echocast._base.checks import Array
 from echocast.forecasting.tables.columns import Columns, Label, unused_name
 from echocast.forecasting.tables.ids import Key
+from echocast.forecasting.tables.times.timeline import Timeline
 
 _MOST_ROWS = 40_000_000
 
 Named = list[tuple[Label, Array | pd.Index]]
+
+
+class Blocks(NamedTuple):
+    """The times of blocks of rows, end to end."""
+
+    times: pd.Index
+    counts: Array  # of the rows in each block
 
 
 def bound_names(
@@ -30,16 +40,34 @@ def require_room(steps: int, series: int, columns: int) -> None:
     checks.fits_in_memory(what, 24 * steps * series * columns, remedy)
 
 
+def times_of(
+    timelines: Sequence[Timeline],
+    starts: Sequence[int] | Array,
+    counts: int | Sequence[int] | Array,
+) -> Blocks:
+    """For each timeline of one fit, a block of so many steps from a position on."""
+
+    @functools.cache
+    def instants(line: Timeline, start: int, count: int) -> Array:
+        return line.instants(np.arange(start, start + count))
+
+    sizes = np.broadcast_to(counts, len(timelines))
+    blocks = zip(timelines, np.asarray(starts).tolist(), sizes.tolist(), strict=True)
+    times = np.concatenate([instants(*block) for block in blocks])
+    return Blocks(timelines[0].index_of(times), sizes)
+
+
 def table_of(
-    columns: Columns, keys: Sequence[Key], times: Sequence[pd.Index], values: Named
+    columns: Columns, keys: Sequence[Key], times: Blocks | Sequence[pd.Index], values: Named
 ) -> pd.DataFrame:
-    """Each key and index of times stands for a block of rows."""
-    counts = [len(block) for block in times]
+    """Each key stands for a block of rows."""
+    if not isinstance(times, Blocks):
+        times = Blocks(joined(times), np.array([len(block) for block in times]))
     ids = [
-        (label, pd.Index([key[at] for key in keys]).repeat(counts))
+        (label, pd.Index([key[at] for key in keys]).repeat(times.counts))
         for at, label in enumerate(columns.series)
     ]
-    parts = [*ids, (columns.time, joined(times)), *values]
+    parts = [*ids, (columns.time, times.times), *values]
     names = [name for name, _ in parts]
     if twice := [name for name in names if names.count(name) > 1]:
         raise ValueError(

@@ -58,7 +58,8 @@ def take(
         return fitted, report
     series = fitted.read(table, how)
     keys = ids.recognised([rows.key for rows in series], fitted.series)
-    series = [replace(rows, key=key) for rows, key in zip(series, keys, strict=True)]
+    for rows, key in zip(series, keys, strict=True):
+        rows.key = key
     fitted = arrivals.with_calendars(fitted.in_zone(zones.name_of(series[0].source)), series)
     known = {
         rows.key: arrivals.of_known(rows, fitted, revise, append)
@@ -70,19 +71,15 @@ def take(
         arrivals.refuse_far_times([*known.values(), *newcomers], fitted)
     ends = arrivals.ends_after([*known.values(), *newcomers], fitted)
 
-    tracks = {}
-    for key, model in fitted.series.items():
-        if key in known:
-            rows, positions = _open_rows(known[key], model, ends[key], revise, report)
-        elif ends.get(key, 0) > model.track.end:
-            rows, positions = series[0][np.zeros(0, int)], np.zeros(0, int)
-        else:
-            continue
-        tracks[key] = model.track.with_rows(rows, positions, ends[key], how)
+    tracks, nothing = {}, (series[0][:0], np.zeros(0, int))
+    for key in filter(ends.__contains__, fitted.series):
+        model, end, placed = fitted.series[key], ends[key], known.get(key)
+        rows, positions = _open_rows(placed, model, end, revise, report) if placed else nothing
+        tracks[key] = model.track.with_rows(rows, positions, end, how)
     added = [panel.new_track(each, how, ends[each[0].key]) for each in newcomers]
-    every = [*added, *(tracks.get(key, model.track) for key, model in fitted.series.items())]
+    others = (model.track for key, model in fitted.series.items() if key not in tracks)
     remedy = "Fit again with --absent zero or --absent gap (absent= in Python)."
-    panel.refuse_lost_zeros([*tracks.values(), *added], every, how, remedy)
+    panel.refuse_lost_zeros([*tracks.values(), *added], others, how, remedy)
 
     models = _remodelled(tracks, added, fitted, executor)
     _remark_on_wild(models, fitted)
@@ -99,8 +96,12 @@ def _open_rows(
 ) -> tuple[Rows, Array]:
     """The rows that are recent enough to change. An older one must say nothing new."""
     (rows, line, positions), track = placed, model.track
-    if len(positions):
-        panel.refuse_sparse(rows, positions, track.stop)
+    panel.refuse_sparse(rows, positions, track.stop)
+    first_new, first_planned = positions.searchsorted((track.end, max(end, track.end))).tolist()
+    report.new += first_planned - first_new
+    report.planned += len(positions) - first_planned
+    if not first_new:
+        return rows, positions
     adds, corrects, is_old_plan = track.compare(rows, positions)
     if is_old_plan.any():
         checks.warn(
@@ -127,8 +128,6 @@ def _open_rows(
             "revise=True (--revise)."
         )
     is_new = positions >= track.end
-    report.new += int((is_new & (positions < end)).sum())
-    report.planned += int((is_new & (positions >= end)).sum())
     report.revised += int(corrects.sum())
     report.late += int((adds & ~corrects & ~is_new).sum())
     report.repeated += int((~adds & ~corrects & ~is_new).sum())

@@ -1,5 +1,6 @@
 """What a table leaves out or leaves blank: whether that is a missing value, or 0."""
 
+import collections
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,37 +11,52 @@ from echocast._base.checks import Array
 _CODES = [int(digit * count) for digit in "789" for count in range(3, 11)]
 _CODES += [32_767, 32_768, 65_535, 2**31 - 1, 2**31]
 _HUGE = 1e19
+_FEWEST_HOLES = 3
 
 
-def missing_codes(values: Array, groups: list[Array], extent: tuple[float, ...]) -> list[float]:
+def missing_codes(values: Array, series: Array, extent: tuple[float, ...]) -> list[float]:
     """Values such as -9999 that lie far from all the others, in each series that has them.
 
-    `extent` is the range of the fit's values, if these are later ones.
+    `series` numbers the series of each value. `extent` is the range of the fit's values, if these
+    are later ones.
     """
-    size = np.floor(np.abs(values))
-    is_suspect = np.isin(size, _CODES) | (size >= _HUGE) | (values == -1) | (np.ceil(values) == -99)
-    if not is_suspect.any():
+    at = np.flatnonzero(_may_be_codes(values))
+    if not len(at):
         return []
-    verdicts: dict[float, list[bool]] = {}
-    for rows in (rows for rows in groups if is_suspect[rows].any()):
-        own = values[rows]
-        rest = np.append(own[~is_suspect[rows] & ~np.isnan(own)], extent)
-        if len(rest) and np.ptp(rest):
-            for code in np.unique(own[is_suspect[rows]]):
-                verdicts.setdefault(code, []).append(_is_code(code, rest.min(), rest.max()))
-    codes = [float(code) for code, each in verdicts.items() if all(each)]
+    at = at[np.lexsort([values[at], series[at]])]
+    rest = values.copy()
+    rest[at] = np.nan
+    low = np.full(series.max() + 1, min(extent, default=np.inf))
+    high = np.full(series.max() + 1, max(extent, default=-np.inf))
+    np.fmin.at(low, series, rest)
+    np.fmax.at(high, series, rest)
+    judged = at[(low < high)[series[at]]]
+    is_code = _are_codes(values[judged], low[series[judged]], high[series[judged]])
+    real = set(values[judged[~is_code]].tolist())
+    codes = [code for code in dict.fromkeys(values[judged].tolist()) if code not in real]
     # A large value may be real if it comes only once, or most of the time.
-    return [c for c in codes if c < -1 or extent or 1 < (values == c).sum() < len(values) / 2]
+    counts = collections.Counter(values[at].tolist())
+    return [c for c in codes if c < -1 or extent or 1 < counts[c] < len(values) / 2]
 
 
-def _is_code(code: float, low: float, high: float) -> bool:
-    if abs(code) >= _HUGE:
-        return abs(code) > 1e6 * max(abs(low), abs(high))
-    if code > 0:
-        return code > 3 * max(abs(low), abs(high))
-    if code == -1:
-        return low > 5 and low - code > (high - low) / 2
-    return low - code > high - low or (low >= 0 and code <= -777)
+def _may_be_codes(values: Array) -> Array:
+    size = np.floor(np.abs(values))
+    is_round = np.isin(size, _CODES) if (size >= min(_CODES)).any() else False
+    return is_round | (size >= _HUGE) | (values == -1) | ((values < 0) & (size == 99))
+
+
+def _are_codes(codes: Array, low: Array, high: Array) -> Array:
+    """Each beside the range of the other values of its series."""
+    size = np.maximum(np.abs(low), np.abs(high))
+    return np.select(
+        [np.abs(codes) >= _HUGE, codes > 0, codes == -1],
+        [
+            np.abs(codes) > 1e6 * size,
+            codes > 3 * size,
+            (low > 5) & (low - codes > (high - low) / 2),
+        ],
+        (low - codes > high - low) | ((low >= 0) & (codes <= -777)),
+    )
 
 
 def is_amount(values: Array, blank: Array, targets: Array, groups: list[Array]) -> bool:
@@ -87,10 +103,12 @@ def are_zeros_lost(series: list[Array]) -> bool:
 
 def lacks_its_zeros(values: Array) -> bool:
     """Whether a series with no 0 in it looks like counts that are missing where they are 0."""
-    known = np.flatnonzero(~np.isnan(values))
+    if np.count_nonzero(is_missing := np.isnan(values)) < _FEWEST_HOLES:
+        return False
+    known = np.flatnonzero(~is_missing)
     holes, counts = np.count_nonzero(np.diff(known) > 1), values[known]
     positive = counts[counts > 0]
-    if holes < 3 or len(positive) < 0.9 * len(counts):
+    if holes < _FEWEST_HOLES or len(positive) < 0.9 * len(counts):
         return False
     # The takings for one item are counts too, of its price.
     is_whole, least = (counts % 1 == 0).all(), positive.min()

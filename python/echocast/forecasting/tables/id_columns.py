@@ -1,12 +1,13 @@
 """Which columns of a table tell its series apart."""
 
+import functools
 import itertools
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from echocast.forecasting.tables import cells, ids, names
+from echocast.forecasting.tables import cells, groups, ids, names
 from echocast.forecasting.tables.columns import Columns, Label
 from echocast.forecasting.tables.times import dates, time_parts
 from echocast.forecasting.tables.times.timeline import DAY, WEEK, YEAR, Times
@@ -22,23 +23,27 @@ def find(
     few = [
         label
         for label in free
-        if table[label].nunique() <= len(table) / 2 or label in table.attrs.get("labels", ())
+        if groups.count(table[label]) <= len(table) / 2 or label in table.attrs.get("labels", ())
         if not table[label].hasnans and not names.time_part(label)
     ]
     few.sort(key=lambda c: (not names.is_series_id(c), free[c] != "text", not names.is_owner(c)))
-    if not (repeats := table.duplicated(times).sum()):
+    numbered = functools.cache(lambda label: groups.numbered(table[label]))
+    moments = groups.numbered(groups.combined(groups.numbered(table[label]) for label in times))
+    if not (repeats := len(table) - int(moments.max()) - 1):
         named = [label for label in few if names.is_series_id(label)][:1]
         few = [label for label in few if free[label] == "text" or names.is_owner(label)]
         return named or _taking_turns(table, times, few, read_times)
-    most_groups = min(len(table) / 2, 3 * table.groupby(times).size().max())
+    most_groups = min(len(table) / 2, 3 * np.bincount(moments).max())
     for count in 1, 2, 3:
         fitting = {}
         for labels in itertools.combinations(few[:8], count):
-            groups = table.groupby(list(labels), observed=True).ngroups
+            series = groups.combined(map(numbered, labels))
+            size = groups.count(series)
             # Values that merely happen to differ make many small groups.
-            is_plausible = groups <= most_groups or all(map(names.is_owner, labels))
-            if is_plausible and (left := table.duplicated([*labels, *times]).sum()) <= repeats / 20:
-                fitting[labels] = left, groups
+            if size <= most_groups or all(map(names.is_owner, labels)):
+                left = len(table) - groups.count(groups.combined([series, moments]))
+                if left <= repeats / 20:
+                    fitting[labels] = left, size
         if fitting:
             # A name that changes over time would cut a series in two.
             found = list(
@@ -76,9 +81,9 @@ def _taking_turns(
     order = instants.argsort()
     ordered, overall = pd.Series(instants[order]), np.median(np.diff(instants[order]))
     for label in candidates:
-        groups = pd.factorize(table[label])[0][order]
-        gaps = ordered.groupby(groups).diff()
-        pace, count = gaps.groupby(groups).transform("median"), groups.max() + 1
+        series = groups.numbered(table[label])[order]
+        gaps = ordered.groupby(series).diff()
+        pace, count = gaps.groupby(series).transform("median"), series.max() + 1
         is_regular = (np.abs(gaps / pace - 1) < 0.2)[gaps.notna()].mean() > 0.8
         usual = pace.median()
         is_calendar = (usual == WEEK and count >= 5) or (abs(usual - YEAR) < DAY and count >= 4)

@@ -9,11 +9,13 @@ import pandas as pd
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast.forecasting.tables import cells
+from echocast.forecasting.tables import cells, groups
 from echocast.forecasting.tables.columns import Label, as_label, match
 
 Id = str | int | float | bool
 Key = tuple[Id, ...]  # a series' values of the id columns
+
+_WHOLE_NUMBER = re.compile(r"0*(\d+)(\.0)?")
 
 
 def group(table: pd.DataFrame, labels: Sequence[Label]) -> tuple[Array, list[Key]]:
@@ -25,10 +27,13 @@ def group(table: pd.DataFrame, labels: Sequence[Label]) -> tuple[Array, list[Key
         if column.hasnans:
             where = cells.place(column, int(column.isna().argmax()))
             raise ValueError(f"The series id {label!r} is missing on {where}. Fill it in.")
-    groups = columns.reset_index(drop=True).groupby(list(columns), sort=False, observed=True)
-    codes = groups.ngroup().to_numpy()
-    firsts = columns.iloc[np.unique(codes, return_index=True)[1]]
-    keys = zip(*(map(_plain, column.tolist()) for _, column in firsts.items()), strict=True)
+    each = [groups.numbered(column) for _, column in columns.items()]
+    codes = each[0] if len(each) == 1 else groups.numbered(groups.combined(each))
+    firsts = columns.iloc[groups.first_rows(codes)]
+    parts = [list(map(_plain, column.tolist())) for _, column in firsts.items()]
+    keys = list(zip(*parts, strict=True))
+    if all(_are_own_spellings(part) for part in parts):
+        return codes, keys
     # An accent may be one character or two. The first spelling stands for both.
     numbers: dict[tuple[str, ...], tuple[int, Key]] = {}
     same = [numbers.setdefault(tuple(map(as_text, key)), (len(numbers), key))[0] for key in keys]
@@ -36,7 +41,13 @@ def group(table: pd.DataFrame, labels: Sequence[Label]) -> tuple[Array, list[Key
 
 
 def _plain(value: object) -> Id:
-    return value if isinstance(value, str | int | float) else str(value)
+    return value if isinstance(value, (str, int, float)) else str(value)
+
+
+def _are_own_spellings(values: list[Id]) -> bool:
+    """Whether different ones among them are sure to differ as text."""
+    kinds = set(map(type, values))
+    return kinds == {int} or (kinds == {str} and "".join(map(str, values)).isascii())
 
 
 def as_text(value: object) -> str:
@@ -47,16 +58,24 @@ def as_text(value: object) -> str:
 
 def loosely(key: Iterable[Id]) -> tuple[str, ...]:
     """The same for ids that differ only in case, spaces, leading zeros or a last point."""
-    plain = (unicodedata.normalize("NFKC", as_text(part)).casefold() for part in key)
-    texts = ("".join(text.split()).rstrip(".") for text in plain)
-    return tuple(re.sub(r"^0*(\d+)(\.0)?$", r"\1", text) for text in texts)
+    return tuple(map(_loose, key))
+
+
+def _loose(part: Id) -> str:
+    text = "".join(unicodedata.normalize("NFKC", as_text(part)).casefold().split()).rstrip(".")
+    return number[1] if (number := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
 def recognised(keys: list[Key], known: Collection[Key]) -> list[Key]:
     """Each key as the known one that it spells. A new one gets the types of the known."""
-    spelled = {tuple(map(as_text, key)): key for key in known}
     example = next(iter(known))
-    return [spelled.get(tuple(map(as_text, key)), tuple(map(_typed, key, example))) for key in keys]
+    kinds = tuple(map(type, example))  # as 1, 1.0 and True are equal
+    if all(key in known and tuple(map(type, key)) == kinds for key in keys):
+        return keys
+    spelled = {tuple(map(as_text, key)): key for key in known}
+    return [
+        spelled.get(tuple(map(as_text, key))) or tuple(map(_typed, key, example)) for key in keys
+    ]
 
 
 def _typed(value: Id, example: Id) -> Id:

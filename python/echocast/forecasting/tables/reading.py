@@ -1,14 +1,15 @@
 """The one way from a table to rows of numbers, for `fit`, `update` and `future` alike."""
 
+import functools
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast.forecasting.tables import blanks, cells, frames, id_columns, ids, roles, wide
+from echocast.forecasting.tables import blanks, cells, frames, groups, id_columns, ids, roles, wide
 from echocast.forecasting.tables.columns import (
     Coding,
     Columns,
@@ -67,7 +68,7 @@ class Reading:
         return next((each.notation.decimal for each in self.numbers if each.notation.decimal), None)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Rows:
     """One series' rows in order of time, as the table has them."""
 
@@ -79,11 +80,9 @@ class Rows:
     blank: Array  # of the values, those that are missing and were no code
     covariates: Array  # (rows, Columns.width)
 
-    def __getitem__(self, rows: Array) -> Self:
-        parts = {
-            name: part[rows] for name, part in vars(self).items() if name not in ("key", "source")
-        }
-        return replace(self, **parts)
+    def __getitem__(self, rows: Array | slice) -> "Rows":
+        parts = self.values[rows], self.blank[rows], self.covariates[rows]
+        return Rows(self.key, self.source, self.indices[rows], self.times[rows], *parts)
 
     def describe(self, row: int) -> str:
         at = int(self.indices[row])
@@ -136,7 +135,8 @@ def read_later(table: pd.DataFrame, reading: Reading, hints: Hints, span: pd.Ind
     for label, value in reading.constants:
         if (found := find(table, label)) is not None:
             column = table[found]
-            is_other = [ids.loosely([cell]) != ids.loosely([value]) for cell in column.tolist()]
+            loosely = functools.cache(lambda text: ids.loosely([text]))
+            is_other = [loosely(ids.as_text(cell)) != loosely(value) for cell in column.tolist()]
             problem = (
                 f"but all the rows of the fit had {value!r}. Fit again with {label!r} as the "
                 "series, or with none (series=[], --series) if it names none."
@@ -153,14 +153,32 @@ def _read(
 ) -> tuple[list[Rows], Reading]:
     columns = reading.columns
     series, keys = ids.group(table, columns.series)
-    times, reading = _times(table, reading, hints, series)
+    source, reading = _times(table, reading, hints, series)
     if span is not None and not columns.numbered:
-        times = _as_fitted(times, pd.Series(span))
-    numbered = Times.of(times)
-    order = np.lexsort([numbered.instants, series])
-    _refuse_repeats(times, numbered.instants, order, series, bool(columns.series), span is None)
-    groups = np.split(order, np.flatnonzero(np.diff(series[order])) + 1)
+        source = _as_fitted(source, pd.Series(span))
+    times = Times.of(source)
+    order = groups.in_order(series, times.instants)
+    times, spans = times[order], list(groups.spans(series))
+    _refuse_repeats(source, times, order, spans, bool(columns.series), span is None)
+    indices = [order[each] for each in spans]
+    parts, reading = _read_cells(table, reading, hints, series, indices, span is None)
+    values, blank, covariates = (part.take(order, axis=0) for part in parts)
+    return [
+        Rows(key, source, rows, own, values[each], blank[each], covariates[each])
+        for key, rows, own, each in zip(keys, indices, times.split(spans), spans, strict=True)
+    ], reading
 
+
+def _read_cells(
+    table: pd.DataFrame,
+    reading: Reading,
+    hints: Hints,
+    series: Array,
+    indices: list[Array],
+    is_fit: bool,
+) -> tuple[tuple[Array, Array, Array], Reading]:
+    """The `values`, `blank` and `covariates` of all the rows. `indices` are each series' rows."""
+    columns = reading.columns
     usual, found = {each.label: each for each in reading.numbers}, []
 
     def numbers(role: str, label: Label) -> tuple[Array, Array]:
@@ -172,7 +190,7 @@ def _read(
         )
         cells.refuse(column, np.abs(values) > LARGEST_VALUE, problem)
         codes = tuple(
-            dict.fromkeys([*known.codes, *blanks.missing_codes(values, groups, known.extent)])
+            dict.fromkeys([*known.codes, *blanks.missing_codes(values, series, known.extent)])
         )
         if (is_code := np.isin(values, codes)).any() and codes != known.codes:
             checks.warn(
@@ -193,13 +211,13 @@ def _read(
     for label, coding in columns.exog:
         if coding in ("number", "amount"):
             amounts, is_blank = numbers("covariate", label)
-            if span is None and blanks.is_amount(amounts, is_blank, values, groups):
+            if is_fit and blanks.is_amount(amounts, is_blank, values, indices):
                 coding = "amount"
             parts.append(np.where(is_blank, 0, amounts) if coding == "amount" else amounts)
         else:
             parts.append(_indicators(table[match(table, "covariate", label)], coding, 0))
         exog.append((label, coding))
-    is_plan = span is not None and np.isnan(values).all()
+    is_plan = not is_fit and np.isnan(values).all()
     for label, coding in columns.past:
         if is_plan and find(table, label) is None:
             parts.append(np.full((len(table), width_of(coding)), np.nan))
@@ -207,14 +225,8 @@ def _read(
             parts.append(numbers("past", label)[0])
         else:
             parts.append(_indicators(table[match(table, "past", label)], coding, np.nan))
-    covariates = np.column_stack(parts)
-
-    result = [
-        Rows(key, times, rows, numbered[rows], values[rows], blank[rows], covariates[rows])
-        for key, rows in zip(keys, groups, strict=True)
-    ]
-    columns = replace(columns, exog=tuple(exog))
-    return result, replace(reading, columns=columns, numbers=tuple(found))
+    reading = replace(reading, columns=replace(columns, exog=tuple(exog)), numbers=tuple(found))
+    return (values, blank, np.column_stack(parts)), reading
 
 
 def _times(
@@ -256,9 +268,10 @@ def _as_fitted(times: pd.Series, span: pd.Series) -> pd.Series:
 
 
 def _refuse_repeats(
-    times: pd.Series, instants: Array, order: Array, series: Array, has_ids: bool, is_fit: bool
+    times: pd.Series, ordered: Times, order: Array, spans: list[slice], has_ids: bool, is_fit: bool
 ) -> None:
-    repeats = (np.diff(series[order]) == 0) & (np.diff(instants[order]) == 0)
+    repeats = ordered.instants[1:] == ordered.instants[:-1]
+    repeats[[each.stop - 1 for each in spans[:-1]]] = False
     if not repeats.any():
         return
     first, second = order[repeats.argmax() :][:2]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast.forecasting.tables import cells, id_columns, names
+from echocast.forecasting.tables import cells, groups, id_columns, names
 from echocast.forecasting.tables.columns import (
     Coding,
     Columns,
@@ -92,7 +92,8 @@ def _find_time(
     if named and not sure:
         single = [max(named + single, key=lambda label: table[label].nunique())]
     single = single or dated[:1] or [c for c in spare if c in numbers and _counts(table[c])][:1]
-    parts = time_parts.find(table, spare)
+    if not (parts := time_parts.find(table, spare)):
+        return single
     # Some name of a series and the coarser parts may tell the rows apart without the last part.
     others = [c for c in free if c not in parts and (free[c] == "text" or names.is_owner(c))]
     others = [c for c in others if 2 * table[c].nunique() <= len(table)] + given["series"]
@@ -102,7 +103,7 @@ def _find_time(
         parts = parts[:-1]
     if len(parts) == 1:
         return single if sure else parts
-    if parts and (not sure or len(table[parts].drop_duplicates()) > table[single[0]].nunique()):
+    if not sure or len(table[parts].drop_duplicates()) > table[single[0]].nunique():
         return parts
     return single
 
@@ -119,9 +120,9 @@ def _is_named_time(label: Label) -> bool:
 
 def _finest(table: pd.DataFrame, dated: list[Label], read_times: ReadTimes) -> list[Label]:
     """The column with the most dates. Another with as many must tell the same story."""
+    if len(dated) < 2:
+        return dated
     counts = {label: table[label].nunique() for label in dated}
-    if not counts:
-        return []
     best = max(counts, key=counts.__getitem__)
     for other in dated:
         if other != best and counts[other] >= 0.9 * counts[best] and not table[other].hasnans:
@@ -197,6 +198,8 @@ def _coding(column: pd.Series, role: str) -> Coding:
     kind = "text" if is_categorical else cells.kind_of(column)
     if kind == "empty":
         raise ValueError(f"The covariate {column.name!r} has no values. Leave it out of {role}.")
+    if kind == "number" and column.dtype.kind in "iuf" and groups.count(column) > 1:
+        return "number"
     if kind != "text":
         marks = set(as_categories(column.drop_duplicates()).fillna(""))
         filled = {mark for mark in marks if not cells.is_missing(mark)}

@@ -49,22 +49,21 @@ class Track:
 
     def between(self, start: int, stop: int) -> Self:
         """Cut to these positions, or padded with gaps. Its arrays are its own."""
+        return self._between(start, stop, min(self.end, stop))
+
+    def _between(self, start: int, stop: int, end: int) -> Self:
         first = min(max(start, self.start), stop)
         last = max(min(stop, self.stop), first)
-
-        def part(table: Array, fill: float) -> Array:
-            result = np.full((stop - start, table.shape[1]), fill, table.dtype)
-            result[first - start : last - start] = table[first - self.start : last - self.start]
-            return result
-
-        return replace(
-            self,
-            start=start,
-            end=min(self.end, stop),
-            values=part(self.values, np.nan),
-            covariates=part(self.covariates, np.nan),
-            assumed=part(self.assumed, False),
-        )
+        new, old = slice(first - start, last - start), slice(first - self.start, last - self.start)
+        rows, targets = stop - start, self.values.shape[1]
+        values, covariates = np.empty((rows, targets)), np.empty((rows, self.covariates.shape[1]))
+        assumed = np.zeros((rows, targets), bool)
+        values.fill(np.nan)
+        covariates.fill(np.nan)
+        if first < last:
+            values[new], covariates[new] = self.values[old], self.covariates[old]
+            assumed[new] = self.assumed[old]
+        return type(self)(self.key, self.timeline, start, end, values, covariates, assumed)
 
     def of_target(self, at: int) -> Self:
         return replace(self, values=self.values[:, at, None], assumed=self.assumed[:, at, None])
@@ -81,7 +80,9 @@ class Track:
 
     def from_zero(self) -> Self:
         """With positions renumbered, so that its first row is at 0."""
-        timeline = replace(self.timeline, anchor_at=self.timeline.anchor_at - self.start)
+        if not self.start:
+            return self
+        timeline = self.timeline.counted_from(self.start)
         return replace(self, timeline=timeline, start=0, end=self.end - self.start)
 
     def compare(self, rows: Rows, positions: Array) -> Differences:
@@ -96,30 +97,53 @@ class Track:
         return Differences(*map(np.asarray, (adds.any(axis=1), corrects, has_others & ~corrects)))
 
     def with_rows(self, rows: Rows, positions: Array, end: int, reading: Reading) -> Self:
-        """With these rows in their places, and reaching `end`. A blank cell erases nothing."""
-        start, end = int(positions.min(initial=self.start)), max(end, self.end)
-        track = self.between(start, max(int(positions.max(initial=0)) + 1, self.stop, end))
-        at, given = positions - start, ~np.isnan(rows.values)
-        old, stated = track.values[at], ~np.isnan(track.values[at]) & ~track.assumed[at]
-        track.values[at] = np.where(given & (~stated | _differ(old, rows.values)), rows.values, old)
-        track.assumed[at] &= ~given
-        # A plan never replaces the covariates that came with a target.
-        old, may_change = track.covariates[at], given.any(axis=1) | ~stated.any(axis=1)
-        is_news = may_change[:, None] & (np.isnan(old) | _differ(old, rows.covariates))
-        track.covariates[at] = np.where(is_news, rows.covariates, old)
+        """With these rows at their rising positions, and reaching `end`. A blank erases nothing."""
+        first, stop = (
+            (positions.item(0), positions.item(-1) + 1) if len(positions) else (self.end,) * 2
+        )
+        start, end = min(first, self.start), max(end, self.end)
+        track = self._between(start, max(stop, self.stop, end), end)
+        is_run = stop - first == len(positions)
+        at = slice(first - start, stop - start) if is_run else positions - start
+        if first >= self.end:
+            track.values[at] = rows.values
+            if first >= self.stop:
+                track.covariates[at] = rows.covariates
+            else:
+                track.covariates[at] = _updated(track.covariates[at], rows.covariates)
+        else:
+            track._merge(rows, at)
         if past_width := reading.columns.past_width:  # what a plan says of these is only a guess
             track.covariates[end - start :, -past_width:] = np.nan
 
         if reading.absent == "zero":
             zeros = np.isnan(track.values)
-            blank_is_zero = [label in reading.blank_is_zero for label in reading.columns.targets]
-            zeros[at] &= rows.blank & blank_is_zero
+            if blank_is_zero := reading.blank_is_zero:
+                zeros[at] &= rows.blank & [
+                    each in blank_is_zero for each in reading.columns.targets
+                ]
+            else:
+                zeros[at] = False
             zeros[self.start - start : self.end - start] = zeros[end - start :] = False
             track.values[zeros], track.assumed[zeros] = 0, True
-        return replace(track, end=end)
+        return track
+
+    def _merge(self, rows: Rows, at: Array | slice) -> None:
+        """Write rows over those that it has, in place."""
+        old, given = self.values[at], ~np.isnan(rows.values)
+        stated = ~np.isnan(old) & ~self.assumed[at]
+        self.values[at] = np.where(given & (~stated | _differ(old, rows.values)), rows.values, old)
+        self.assumed[at] &= ~given
+        # A plan never replaces the covariates that came with a target.
+        old, may_change = self.covariates[at], given.any(axis=1) | ~stated.any(axis=1)
+        self.covariates[at] = np.where(
+            np.reshape(may_change, (-1, 1)), _updated(old, rows.covariates), old
+        )
 
     def first_change(self, older: "Track") -> int | None:
         """The first position at which it differs from an older state of itself."""
+        if self.start == older.start and self.end > older.end and self._begins_with(older):
+            return older.end
         before = older.between(self.start, self.stop)
         changed = np.zeros(len(self.values), bool)
         for new, old in (self.values, before.values), (self.covariates, before.covariates):
@@ -127,6 +151,18 @@ class Track:
         changed |= (self.assumed != before.assumed).any(axis=1)
         changed[older.end - self.start : self.end - self.start] = True
         return self.start + int(changed.argmax()) if changed.any() else None
+
+    def _begins_with(self, older: "Track") -> bool:
+        past = slice(older.end - older.start)
+        return (
+            self.values[past].tobytes() == older.values[past].tobytes()
+            and self.covariates[past].tobytes() == older.covariates[past].tobytes()
+            and self.assumed[past].tobytes() == older.assumed[past].tobytes()
+        )
+
+
+def _updated(old: Array, new: Array) -> Array:
+    return np.where(np.isnan(old) | _differ(old, new), new, old)
 
 
 def _differ(first: Array, second: Array) -> Array:

@@ -2,7 +2,8 @@
 
 import functools
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -26,22 +27,38 @@ FIRST_TIME, LAST_TIME = (int(np.datetime64(day, "us").astype(int)) for day in ("
 _JITTER = 0.2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Times:
-    """Sorted times as integers: a counter's values, or microseconds."""
+    """Sorted times as integers: a counter's values, or microseconds.
+
+    Series with the same times share one object, which remembers where timelines have put them.
+    """
 
     instants: Array
     clock: Array  # as the local clock shows them
+    places: dict["Timeline", Array | None] = field(default_factory=dict, repr=False)
+
+    def split(self, spans: Iterable[slice]) -> list["Times"]:
+        """The times of each span of rows, with one object for all that are equal."""
+        seen: dict[bytes, Times] = {}
+        parts = []
+        for span in spans:
+            if (part := seen.get(key := self.instants[span].tobytes())) is None:
+                part = seen[key] = self[span]
+            parts.append(part)
+        return parts
 
     def __getitem__(self, rows: Array | slice) -> "Times":
-        return Times(self.instants[rows], self.clock[rows])
+        instants = self.instants[rows]
+        return Times(instants, instants if self.clock is self.instants else self.clock[rows])
 
     @classmethod
     def of(cls, column: pd.Series) -> Self:
         if column.dtype.kind != "M":
             return cls(*[column.to_numpy(np.int64)] * 2)
         index = pd.DatetimeIndex(column).as_unit("us")
-        return cls(index.asi8, index.tz_localize(None).asi8)
+        instants = index.asi8
+        return cls(instants, instants if index.tz is None else index.tz_localize(None).asi8)
 
 
 @dataclass(frozen=True)
@@ -68,6 +85,10 @@ class Timeline:
         ended = replace(self, anchor=int(anchor), anchor_at=0)
         return replace(ended, anchor_at=-int(ended.locate(times[:1])[0][0]))
 
+    def counted_from(self, position: int) -> "Timeline":
+        """Renumbered, so that this position is 0."""
+        return _counted_from(self, position) if position else self
+
     def locate(self, times: Times) -> tuple[Array, Array]:
         """The nearest position of each time, and whether it is near enough."""
         scale = self._scale(times)
@@ -86,6 +107,16 @@ class Timeline:
             fits &= self.is_open(times)
         return steps + self.anchor_at, fits
 
+    def steps_of(self, times: Times) -> Array | None:
+        """The positions, read-only, if each time fits one that is later than the one before."""
+        try:
+            return times.places[self]
+        except KeyError:
+            positions, fits = self.locate(times)
+            positions.setflags(write=False)
+            is_even = fits.all() and (positions[1:] > positions[:-1]).all()
+            return times.places.setdefault(self, positions if is_even else None)
+
     def is_open(self, times: Times) -> Array:
         """Whether a pattern has a step at each time."""
         if self.kind != "pattern":
@@ -94,16 +125,21 @@ class Timeline:
         return np.isin(slots % len(self.rule), self._open)
 
     def at(self, positions: Array) -> pd.Index:
+        return self.index_of(self.instants(positions))
+
+    def instants(self, positions: Array) -> Array:
+        """The times at these positions, as `Times.instants` has them."""
         values = self._values(positions)
+        if self.zone is None or self.kind in ("counter", "instants"):
+            return values
+        clock, first = pd.DatetimeIndex(values.view("M8[us]")), np.ones(len(values), bool)
+        return clock.tz_localize(self.zone, ambiguous=first, nonexistent="shift_forward").asi8
+
+    def index_of(self, instants: Array) -> pd.Index:
         if self.kind == "counter":
-            return pd.Index(values)
-        index = pd.DatetimeIndex(values.view("M8[us]"))
-        if self.zone is None:
-            return index
-        if self.kind == "instants":
-            return index.tz_localize("UTC").tz_convert(self.zone)
-        first = np.ones(len(index), bool)
-        return index.tz_localize(self.zone, ambiguous=first, nonexistent="shift_forward")
+            return pd.Index(instants)
+        index = pd.DatetimeIndex(instants.view("M8[us]"))
+        return index if self.zone is None else index.tz_localize("UTC").tz_convert(self.zone)
 
     def describe(self, position: int) -> str:
         return str(self.at(np.array([position]))[0]).removesuffix(" 00:00:00")
@@ -182,7 +218,7 @@ class Timeline:
 
     @property
     def _open(self) -> Array:
-        return np.flatnonzero(np.frombuffer(self.rule.encode(), "S1") == b"1")
+        return _open_slots(self.rule)
 
     def _rank(self, slots: Array | int) -> Array:
         """How many of a pattern's steps come before each slot."""
@@ -198,6 +234,16 @@ class Timeline:
             cycles, within = np.divmod(self._rank(self._anchor_slot) + steps, len(self._open))
             steps = cycles * len(self.rule) + self._open[within] - self._anchor_slot
         return self.anchor + self.step * steps
+
+
+@functools.lru_cache(maxsize=4096)
+def _counted_from(line: Timeline, position: int) -> Timeline:
+    return replace(line, anchor_at=int(line.anchor_at - position))
+
+
+@functools.lru_cache(maxsize=256)
+def _open_slots(rule: str) -> Array:
+    return np.flatnonzero(np.frombuffer(rule.encode(), "S1") == b"1")
 
 
 def pattern_slots(clock: Array, step: int) -> Array:
