@@ -12,6 +12,7 @@ _CODES = [int(digit * count) for digit in "789" for count in range(3, 11)]
 _CODES += [32_767, 32_768, 65_535, 2**31 - 1, 2**31]
 _HUGE = 1e19
 _FEWEST_HOLES = 3
+_BLOCK = 2**15  # values that stay in the cache while they are compared with every code
 
 
 def missing_codes(values: Array, series: Array, extent: tuple[float, ...]) -> list[float]:
@@ -40,9 +41,13 @@ def missing_codes(values: Array, series: Array, extent: tuple[float, ...]) -> li
 
 
 def _may_be_codes(values: Array) -> Array:
-    size = np.floor(np.abs(values))
-    is_round = np.isin(size, _CODES) if (size >= min(_CODES)).any() else False
-    return is_round | (size >= _HUGE) | (values == -1) | ((values < 0) & (size == 99))
+    is_suspect = np.empty(len(values), bool)
+    for start in range(0, len(values), _BLOCK):
+        block = values[start : start + _BLOCK]
+        size = np.floor(np.abs(block))
+        is_odd = (size >= _HUGE) | (block == -1) | (np.ceil(block) == -99)
+        is_suspect[start : start + _BLOCK] = is_odd | np.isin(size, _CODES)
+    return is_suspect
 
 
 def _are_codes(codes: Array, low: Array, high: Array) -> Array:

@@ -106,7 +106,9 @@ def possible_decimals(texts: Iterable[str]) -> list[str]:
 def is_nested(column: pd.Series) -> bool:
     """Whether some cell holds several values, such as a list."""
     may_be = column.dtype == object or isinstance(column.dtype, pd.ArrowDtype)
-    return may_be and not all(issubclass(kind, Hashable) for kind in set(map(type, column)))
+    if not may_be or pd.api.types.infer_dtype(column) == "string":
+        return False
+    return not all(issubclass(kind, Hashable) for kind in set(map(type, column)))
 
 
 def kind_of(column: pd.Series) -> str:

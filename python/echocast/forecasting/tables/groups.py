@@ -14,6 +14,12 @@ def numbered(column: pd.Series | Array) -> Array:
     return pd.factorize(column, use_na_sentinel=False)[0]
 
 
+def numbered_together(columns: Iterable[pd.Series]) -> Array:
+    """`numbered`, for the rows of several columns."""
+    each = [numbered(column) for column in columns]
+    return each[0] if len(each) == 1 else numbered(combined(each))
+
+
 def combined(columns: Iterable[Array]) -> Array:
     """The same number for rows that are equal in all these numbered columns."""
     codes, *others = columns

@@ -28,7 +28,7 @@ def find(
     ]
     few.sort(key=lambda c: (not names.is_series_id(c), free[c] != "text", not names.is_owner(c)))
     numbered = functools.cache(lambda label: groups.numbered(table[label]))
-    moments = groups.numbered(groups.combined(groups.numbered(table[label]) for label in times))
+    moments = groups.numbered_together(table[label] for label in times)
     if not (repeats := len(table) - int(moments.max()) - 1):
         named = [label for label in few if names.is_series_id(label)][:1]
         few = [label for label in few if free[label] == "text" or names.is_owner(label)]

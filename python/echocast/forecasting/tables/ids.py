@@ -27,8 +27,7 @@ def group(table: pd.DataFrame, labels: Sequence[Label]) -> tuple[Array, list[Key
         if column.hasnans:
             where = cells.place(column, int(column.isna().argmax()))
             raise ValueError(f"The series id {label!r} is missing on {where}. Fill it in.")
-    each = [groups.numbered(column) for _, column in columns.items()]
-    codes = each[0] if len(each) == 1 else groups.numbered(groups.combined(each))
+    codes = groups.numbered_together(column for _, column in columns.items())
     firsts = columns.iloc[groups.first_rows(codes)]
     parts = [list(map(_plain, column.tolist())) for _, column in firsts.items()]
     keys = list(zip(*parts, strict=True))

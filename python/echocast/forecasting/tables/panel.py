@@ -98,16 +98,10 @@ def on_own_timelines(series: list[Rows], usual: Timeline | None) -> list[Placed]
     if not series:
         return []
     lines = timelines([rows.times for rows in series], series[0].source, usual)
-    placed: list[Placed] = []
-    whole: dict[Times, tuple[Timeline, Array]] = {}  # of the times that have lost no row
+    placed = []
     for rows, line in zip(series, lines, strict=True):
-        if known := whole.get(rows.times):
-            placed.append((rows, *known))
-            continue
-        kept = _while_open(rows, line)
-        placed.append(place(kept, line.anchored(kept.times)))
-        if placed[-1][0] is rows:
-            whole[rows.times] = placed[-1][1:]
+        rows = _while_open(rows, line)
+        placed.append(place(rows, line.anchored(rows.times)))
     return placed
 
 
@@ -158,8 +152,12 @@ def _required(line: Timeline | None) -> Timeline:
 
 def _density(times: Times, line: Timeline) -> float:
     """The share of the timeline's steps that have a row; 0 if many rows are off it."""
-    positions, fits = line.anchored(times).locate(times)
-    return len(positions) / (positions[-1] + 1) if fits.mean() > 0.95 else 0.0
+    line = line.anchored(times)
+    if (positions := line.steps_of(times)) is None:
+        positions, fits = line.locate(times)
+        if fits.mean() <= 0.95:
+            return 0.0
+    return len(positions) / (positions[-1] + 1)
 
 
 def _while_open(rows: Rows, line: Timeline) -> Rows:

@@ -113,8 +113,8 @@ class Track:
                 track.covariates[at] = _updated(track.covariates[at], rows.covariates)
         else:
             track._merge(rows, at)
-        if past_width := reading.columns.past_width:  # what a plan says of these is only a guess
-            track.covariates[end - start :, -past_width:] = np.nan
+        if reading.columns.past:  # what a plan says of these is only a guess
+            track.covariates[end - start :, -reading.columns.past_width :] = np.nan
 
         if reading.absent == "zero":
             zeros = np.isnan(track.values)

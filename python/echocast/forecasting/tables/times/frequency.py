@@ -32,7 +32,7 @@ def infer(
 
     # Days that are all a multiple of the shortest gap apart owe that to no calendar.
     is_even = is_even_on_clock and step == on_clock.min()
-    if np.median(gaps) > 12 * DAY and (line := _by_months(series, clock, gaps, is_even, zone)):
+    if _median(gaps) > 12 * DAY and (line := _by_months(series, clock, gaps, is_even, zone)):
         return line
     if may_close and DAY % step == 0 and (rule := _weekly_pattern(series, clock, step)):
         return Timeline("pattern", step, rule, zone)
@@ -85,6 +85,12 @@ def _month_rules(days: Array) -> Iterator[str]:
         yield from (f"SMS-{_commonest(middle)}", f"SME-{_commonest(middle)}")
 
 
+def _median(gaps: Array) -> float:
+    """As np.median, which takes several times as long for a short series."""
+    ordered = np.sort(gaps)
+    return (ordered.item(len(gaps) // 2) + ordered.item((len(gaps) - 1) // 2)) / 2
+
+
 def _commonest(numbers: Array) -> int:
     return int(np.bincount(numbers).argmax())
 
@@ -103,9 +109,9 @@ def _longer_pattern(times: Times) -> str:
 
 def _step(gaps: Array, may_wobble: bool) -> int:
     sizes, counts = np.unique(gaps, return_counts=True)
-    commonest, typical = int(sizes[counts.argmax()]), float(np.median(gaps))
     if counts[0] >= 0.1 * len(gaps) and not (sizes % sizes[0]).any():
         return int(sizes[0])
+    commonest, typical = int(sizes[counts.argmax()]), _median(gaps)
     if (gaps % commonest == 0).mean() > 0.8:
         return commonest
     if may_wobble and (np.abs(gaps / typical - 1) < 0.3).mean() > 0.7:

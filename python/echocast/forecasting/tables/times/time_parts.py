@@ -85,9 +85,10 @@ def _named_kind(column: pd.Series) -> str | None:
         may_be_part = words or len(str(column.name)) <= 2
         if may_be_part and _spells(column, _QUARTER):
             return "quarter"
-        months = {cells.month_number(str(cell)) for cell in column.drop_duplicates().head(13)}
-        if all(months) and (may_be_part or len(months) == 12):
-            return "month"
+        if cells.month_number(str(column.iloc[0])):
+            months = {cells.month_number(str(cell)) for cell in column.drop_duplicates().head(13)}
+            if all(months) and (may_be_part or len(months) == 12):
+                return "month"
     if words & {"time", "hour"} and (column.dtype.kind == "m" or _spells(column, _TIME_OF_DAY)):
         return "time"
     if kind in ("date", "day") and dates.holds_dates(column):

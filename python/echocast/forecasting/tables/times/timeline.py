@@ -36,6 +36,7 @@ class Times:
 
     instants: Array
     clock: Array  # as the local clock shows them
+    anchored: dict["Timeline", "Timeline"] = field(default_factory=dict, repr=False)
     places: dict["Timeline", Array | None] = field(default_factory=dict, repr=False)
 
     def split(self, spans: Iterable[slice]) -> list["Times"]:
@@ -77,13 +78,16 @@ class Timeline:
     anchor: int = 0
     anchor_at: int = 0
 
-    def anchored(self, times: Times) -> Self:
+    def anchored(self, times: Times) -> "Timeline":
         """With the first of these times at position 0. The latest set the phase, by majority."""
+        if line := times.anchored.get(self):
+            return line
         latest = self._scale(times)[-7:][::-1]
         phases = latest % (DAY if self.kind == "months" else self.step)
         anchor = latest[(phases[:, None] == phases).sum(axis=1).argmax()]
         ended = replace(self, anchor=int(anchor), anchor_at=0)
-        return replace(ended, anchor_at=-int(ended.locate(times[:1])[0][0]))
+        first = int(ended._nearest(self._scale(times)[:1])[0])
+        return times.anchored.setdefault(self, ended.counted_from(first))
 
     def counted_from(self, position: int) -> "Timeline":
         """Renumbered, so that this position is 0."""
@@ -92,20 +96,13 @@ class Timeline:
     def locate(self, times: Times) -> tuple[Array, Array]:
         """The nearest position of each time, and whether it is near enough."""
         scale = self._scale(times)
+        positions = self._nearest(scale)
         if self.kind == "months":
-            since = nearest_days(self.rule, scale) - _anchor_day(self.rule, self.anchor)
-            positions = (since + self.step // 2) // self.step + self.anchor_at
             slack = 11 * DAY if days_a_year(self.rule) == 12 else 3 * DAY
             return positions, np.abs(scale - self._values(positions)) <= slack
-        since = scale - self.anchor
-        steps = (since + self.step // 2) // self.step
-        fits = np.abs(since - steps * self.step) <= (
-            0 if self.kind == "counter" else _JITTER * self.step
-        )
-        if self.kind == "pattern":
-            steps = self._rank(self._anchor_slot + steps) - self._rank(self._anchor_slot)
-            fits &= self.is_open(times)
-        return steps + self.anchor_at, fits
+        off_grid = (scale - self.anchor + self.step // 2) % self.step - self.step // 2
+        fits = np.abs(off_grid) <= (0 if self.kind == "counter" else _JITTER * self.step)
+        return positions, fits & self.is_open(times)
 
     def steps_of(self, times: Times) -> Array | None:
         """The positions, read-only, if each time fits one that is later than the one before."""
@@ -122,7 +119,7 @@ class Timeline:
         if self.kind != "pattern":
             return np.ones(len(times.clock), bool)
         slots = pattern_slots(times.clock + int(_JITTER * self.step), self.step)
-        return np.isin(slots % len(self.rule), self._open)
+        return _in_use(self.rule)[slots % len(self.rule)]
 
     def at(self, positions: Array) -> pd.Index:
         return self.index_of(self.instants(positions))
@@ -218,12 +215,22 @@ class Timeline:
 
     @property
     def _open(self) -> Array:
-        return _open_slots(self.rule)
+        return _in_use(self.rule).nonzero()[0]
 
     def _rank(self, slots: Array | int) -> Array:
         """How many of a pattern's steps come before each slot."""
         cycles, within = np.divmod(slots, len(self.rule))
         return cycles * len(self._open) + self._open.searchsorted(within)
+
+    def _nearest(self, scale: Array) -> Array:
+        if self.kind == "months":
+            since = nearest_days(self.rule, scale) - _anchor_day(self.rule, self.anchor)
+        else:
+            since = scale - self.anchor
+        steps = (since + self.step // 2) // self.step
+        if self.kind == "pattern":
+            steps = self._rank(self._anchor_slot + steps) - self._rank(self._anchor_slot)
+        return steps + self.anchor_at
 
     def _values(self, positions: Array) -> Array:
         steps = np.asarray(positions, np.int64) - self.anchor_at
@@ -242,8 +249,8 @@ def _counted_from(line: Timeline, position: int) -> Timeline:
 
 
 @functools.lru_cache(maxsize=256)
-def _open_slots(rule: str) -> Array:
-    return np.flatnonzero(np.frombuffer(rule.encode(), "S1") == b"1")
+def _in_use(rule: str) -> Array:
+    return np.frombuffer(rule.encode(), "S1") == b"1"
 
 
 def pattern_slots(clock: Array, step: int) -> Array:
@@ -259,17 +266,24 @@ def rule_days(rule: str, numbers: Array) -> Array:
     """The days that a month's rule gives, by their number. Both count from January 1970."""
     if not numbers.size:
         return numbers
-    size = 10 * days_a_year(rule)
-    first, last = int(numbers.min()) // size, int(numbers.max()) // size
-    days = np.concatenate([_decade(rule, decade) for decade in range(first, last + 1)])
-    return days[numbers - first * size]
+    first, days = _days_around(rule, int(numbers.min()), int(numbers.max()))
+    return days[numbers - first]
 
 
 def nearest_days(rule: str, clock: Array) -> Array:
-    """The number of the rule's day that is nearest to each time."""
-    around = (clock // (YEAR // days_a_year(rule)))[:, None] + np.arange(-2, 3)
-    nearest = np.abs(rule_days(rule, around) - (clock // DAY)[:, None]).argmin(axis=1)
-    return around[:, 0] + nearest
+    """The number of the rule's day that is nearest to each time, or the earlier of two."""
+    if not clock.size:
+        return clock
+    apart = YEAR // days_a_year(rule)
+    first, days = _days_around(rule, int(clock.min()) // apart - 2, int(clock.max()) // apart + 2)
+    return first + (days[:-1] + days[1:]).searchsorted(2 * (clock // DAY))
+
+
+def _days_around(rule: str, low: int, high: int) -> tuple[int, Array]:
+    """The rule's days in the decades of these two numbers and between, after the first's number."""
+    size = 10 * days_a_year(rule)
+    decades = range(low // size, high // size + 1)
+    return decades[0] * size, np.concatenate([_decade(rule, decade) for decade in decades])
 
 
 @functools.lru_cache(maxsize=4096)
