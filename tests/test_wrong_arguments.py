@@ -422,7 +422,7 @@ def other_calls():
 
 
 def forecaster_calls():
-    keywords = "seed", "season", "horizon", "timezone", "dayfirst", "n_threads"
+    keywords = "seed", "season", "horizon", "holidays", "pool", "timezone", "dayfirst", "n_threads"
     yield Call("Forecaster", Forecaster, {}, keywords, then=lambda made: made.fit(TABLE[:9]))
     new = functools.partial(Forecaster, n_threads=1)
     yield method(Forecaster, new, "fit", {"data": TABLE[:9]} | ROLES)
@@ -431,6 +431,8 @@ def forecaster_calls():
     future = {"horizon": 2, "future": TABLE[30:].drop(columns="sales"), "level": [80]}
     yield method(Forecaster, fitted, "predict", future)
     yield method(Forecaster, fitted, "plot", future, then=close)
+    yield method(Forecaster, fitted, "sample", {"horizon": 2, "future": future["future"]})
+    yield method(Forecaster, fitted, "fitted")
     yield method(Forecaster, fitted, "summary")
     yield method(Forecaster, fitted, "save", {"path": "model"}, errors=(OSError,))
     yield method(Forecaster, lambda: copy.deepcopy(fitted()), "update", {"new_rows": TABLE[30:]})

@@ -7,6 +7,7 @@ namespace echocast {
 void bind_builders(pybind11::module_&);
 void bind_calibration(pybind11::module_&);
 void bind_cpu(pybind11::module_&);
+void bind_ensemble(pybind11::module_&);
 void bind_network(pybind11::module_&);
 void bind_regression(pybind11::module_&);
 void bind_tangent(pybind11::module_&);
@@ -21,4 +22,5 @@ PYBIND11_MODULE(ECHOCAST_MODULE, module) {
   echocast::bind_tangent(module);
   echocast::bind_calibration(module);
   echocast::bind_regression(module);
+  echocast::bind_ensemble(module);
 }

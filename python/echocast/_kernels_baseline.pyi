@@ -124,6 +124,64 @@ class _Precision:
 float64: _Precision
 float32: _Precision
 
+# Values, the mask of wild ones, covariates, clocks and days.
+_SeriesRows = tuple[_Array | None, _Array | None, _Array, _Array, _Array | None]
+_Task = tuple[_SeriesRows, _Plan, list[_Array]]  # with the pool's shape of each season
+_Library = dict[int, _Weights]
+_Record = dict[str, Any]  # a struct of cpp/ensemble, by its `fields`
+
+class _Weights:
+    def __init__(self, network: _Network, readouts: Sequence[_Array], /) -> None: ...
+
+class _Plan:
+    def __init__(self, plan: _Record, /) -> None: ...
+
+class _Ensemble:
+    Weights: type[_Weights]
+    Plan: type[_Plan]
+    first_holiday_code: int
+    folds: int
+    def fit(
+        self, tasks: list[_Task], panel: _Record, library: _Library, threads: int, misses: int, /
+    ) -> list[tuple[bytes, _Record]]: ...
+    def survey(
+        self, tasks: list[_Task], panel: _Record, library: _Library, samples: int, /
+    ) -> list[_Record]: ...
+    def stack(self, misses: _Array, logs: _Array, by_squares: bool, rounds: int, /) -> _Array: ...
+    def observe(
+        self, models: list[bytes], rows: list[_SeriesRows], library: _Library, threads: int, /
+    ) -> list[bytes]: ...
+    def one_step(
+        self, models: list[bytes], rows: list[_SeriesRows], library: _Library, threads: int, /
+    ) -> list[_Array]: ...
+    def forecast(
+        self,
+        models: list[bytes],
+        rows: list[_SeriesRows],
+        library: _Library,
+        threads: int,
+        shares: _Array,
+        bounds: int,
+        result: _Array,
+        /,
+    ) -> None: ...
+    def sample(
+        self,
+        models: list[bytes],
+        rows: list[_SeriesRows],
+        library: _Library,
+        threads: int,
+        draws: _Array,
+        /,
+    ) -> None: ...
+    def check_records(
+        self, models: list[bytes], library: _Library, /
+    ) -> list[tuple[int, int, list[int]]]: ...
+    def unpack(self, model: bytes, library: _Library, /) -> _Record: ...
+    def pack(self, model: _Record, /) -> bytes: ...
+
+ensemble: _Ensemble
+
 class Rule(enum.Enum):
     intrinsic_plasticity = 0
     local_flow = 1

@@ -11,10 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from echocast import Forecaster, NotTrainedError, load
-from echocast.forecasting.models.transform import Transform
 from echocast.plots import pyplot
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from support import run_python
@@ -111,11 +108,11 @@ def test_boolean_and_categorical_covariates(rng):
         model.predict(1, table.assign(sky="hail"))
 
 
-def test_series_do_not_leak_into_each_other():
+def test_series_that_are_not_pooled_do_not_leak_into_each_other():
     a, b = two_series()
     alone = Forecaster().fit(b, series="id").predict(30)
     for table in pd.concat([a, b]), pd.concat([b, a]).sample(frac=1, random_state=0):
-        together = Forecaster().fit(table).predict(30)
+        together = Forecaster(pool=False).fit(table).predict(30)
         assert list(together)[:2] == ["id", "t"]
         assert_frame_equal(together[together.id == "B"].reset_index(drop=True), alone)
 
@@ -318,14 +315,6 @@ def test_seasons_of_a_counter_are_found(periods, rows, rng):
     values = 0.02 * time + rng.normal(size=rows).cumsum() / 5
     values += sum(rng.normal(size=period)[time % period] for period in periods)
     assert Forecaster().fit(pd.Series(values)).summary().seasons[0] == periods
-
-
-@given(differences=st.lists(st.integers(1, 9), max_size=2), steps=st.integers(1, 30))
-def test_differences_are_undone(differences, steps):
-    transform = Transform(None, 0, {}, tuple(differences))
-    values = np.random.default_rng(steps).normal(size=transform.memory + steps)
-    before, after = np.split(values, [transform.memory])
-    assert_allclose(transform.summed(before, transform.differenced(values)), after, atol=1e-9)
 
 
 def test_saved_and_pickled_forecasters_go_on_identically(tmp_path, rng):

@@ -458,33 +458,22 @@ def test_outputs_that_must_stay(folder, capsys):
     ("number", "whole_group"), [(15, False), (15, True), (2, True), (9, False)]
 )
 def test_ending_early_leaves_nothing(folder, number, whole_group):
-    shops(range(3000), 40).to_csv("a.csv", index=False)
+    shops(range(1000), 1000).to_csv("a.csv", index=False)
     process = psutil.Popen(
         [*ECHOCAST, "fit", "a.csv", "--model", "m.npz", "--jobs", "2"],
         stderr=subprocess.PIPE,
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    while sum(sum(child.cpu_times()[:2]) > 1 for child in process.children()) < 2:
+    while sum(process.cpu_times()[:2]) < 5:  # by then it is fitting
         assert process.poll() is None
         time.sleep(0.05)
-    children = process.children()
+    assert not process.children()
     (os.killpg if whole_group else os.kill)(process.pid, number)
     assert process.wait(60) in (128 + number, -number)
-    for _ in range(600):
-        if not (children := [child for child in children if is_alive(child)]):
-            break
-        time.sleep(0.05)
-    assert (children, os.listdir()) == ([], ["a.csv"])
+    assert os.listdir() == ["a.csv"]
     with process.stderr as said:
         assert said.read() == b""
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_jobs_change_nothing(folder, capsys):

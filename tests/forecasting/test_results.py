@@ -17,7 +17,8 @@ def test_quantiles_agree_with_the_intervals():
     model = Forecaster().fit(daily())
     result = model.predict(9, quantiles=[0.1, 0.5, 0.975])
     assert list(result)[-3:] == ["sales_q10", "sales_q50", "sales_q97.5"]
-    assert_allclose(result.iloc[:, -3:], result[["sales_lo_80", "sales", "sales_hi_95"]])
+    assert_allclose(result[["sales_q10", "sales_q97.5"]], result[["sales_lo_80", "sales_hi_95"]])
+    assert_allclose(result.sales_q50, result.sales, rtol=0.005)
     every = model.predict(9, level=None, quantiles=np.arange(1, 100) / 100)
     assert (np.diff(every.iloc[:, 2:]) >= 0).all()
     for bad in 0, 1, 90, -0.1:
@@ -29,7 +30,7 @@ def test_the_scores_of_a_backtest():
     table = shops(["b", "a"], 100).rename(columns={"shop": "bias"})
     table.loc[table.bias == "a", "sales"] *= 30
     table.loc[[40, 95], "sales"] = np.nan
-    result = Forecaster().backtest(table, 7, windows=1)
+    result = Forecaster(pool=False).backtest(table, 7, windows=1)
     assert result.by_series.bias.tolist() == ["b", "a"]
     losses = []
     for scores in result.by_series.itertuples():

@@ -29,8 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parsed = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # tables are UTF-8, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8")
-    # SIGTERM ends it at once, even as a container's first process. Workers end with it, and a save
-    # delays the signal.
+    # SIGTERM ends it at once, even as a container's first process. A save delays the signal.
     on_term = signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     try:
         with warnings.catch_warnings():
@@ -85,17 +84,21 @@ def _parser() -> ArgumentParser:
     fit = command("fit", "fit to a table and save the model", "file")
     update = command("update", "take new rows into a saved model", "model", "file")
     predict = command("predict", "write the forecast of a saved model", "model")
+    sample = command("sample", "write possible futures of a saved model", "model")
+    fitted = command("fitted", "write a saved model's one-step predictions of its rows", "model")
     command("demo", "train on Lorenz 63, then print the valid time and the steps per second")
 
     for each in forecast, backtest, fit:
         _add_fitting(each)
-    for each in forecast, backtest, predict:
+    for each in forecast, backtest, predict, sample:
         each.add_argument("--horizon", type=int, required=True, help="steps to forecast")
+    for each in forecast, backtest, predict, sample, fitted:
+        each.add_argument("--out", help="a table file, in place of standard output")
+    for each in forecast, backtest, predict:
         each.add_argument(
             "--level", "--levels", nargs="+", action=_Numbers, help="of intervals, in %% (80 95)"
         )
         each.set_defaults(level=[80, 95])
-        each.add_argument("--out", help="a table file, in place of standard output")
         image = f"{each.prog.split()[-1]}.png"
         each.add_argument("--plot", nargs="?", const=image, help="an image file")
     for each in forecast, backtest, fit, update:
@@ -108,7 +111,10 @@ def _parser() -> ArgumentParser:
     )
     for each in forecast, predict:
         each.add_argument("--quantiles", nargs="+", action=_Numbers, help="such as 0.1 0.9 (none)")
+    for each in forecast, predict, sample:
         each.add_argument("--future", help="a table of the covariates' future values")
+    sample.add_argument("--paths", "--n-paths", type=int, default=100, help="for each series (100)")
+    sample.add_argument("--seed", type=int, help="of the draws (that of the fit)")
     fit.add_argument("--model", "--out", required=True, help="the file to save")
     fit.add_argument(
         "--horizon", type=int, help="steps that you will forecast, if over two seasons"
@@ -137,6 +143,7 @@ def _add_fitting(parser: ArgumentParser) -> None:
     columns("--target", help="the columns to forecast")
     columns("--series", "--id", help="the columns of ids, or no name for none", nargs="*")
     columns("--exog", "--covariates", help="the columns known ahead (none)")
+    columns("--past", help="the columns known only up to now (none)")
     group.add_argument(
         "--season", nargs="+", action=_Numbers, help="periods in steps, such as 24 168; 1 for none"
     )
@@ -151,6 +158,13 @@ def _add_fitting(parser: ArgumentParser) -> None:
         dest="dayfirst",
         default=None,
         help="01/02 is in January",
+    )
+    parser.add_argument(
+        "--holidays",
+        help="a country such as US or DE-BY, or a table file of dates and names (none)",
+    )
+    parser.add_argument(
+        "--no-pool", dest="pool", action="store_false", help="keep each series on its own"
     )
     parser.add_argument("--seed", type=int, default=0, help="of the reservoirs (0)")
 

@@ -11,6 +11,7 @@ import pandas as pd
 from echocast._base import checks, extension, outputs, rules
 from echocast._esn.drawing import pyplot
 from echocast.forecasting import jobs, options
+from echocast.forecasting.calendars import holidays
 from echocast.forecasting.forecaster import Forecaster, load_forecaster
 from echocast.forecasting.tables import delimited, files
 from echocast.forecasting.tables.columns import Columns, as_table
@@ -40,7 +41,7 @@ def fit(arguments: Namespace) -> None:
 
 
 def update(arguments: Namespace) -> None:
-    executor = _processes(arguments)
+    executor = _threads(arguments)
     with Forecaster.updating(arguments.model) as model:
         table, gaps = _read(arguments.file, arguments, _reading(model)), model.gaps
         model.update(table, arguments.revise, arguments.append, executor)
@@ -52,6 +53,20 @@ def update(arguments: Namespace) -> None:
 def predict(arguments: Namespace) -> None:
     _check_outputs(arguments, ["out", "plot"])
     _write_forecast(load_forecaster(arguments.model), arguments)
+
+
+def sample(arguments: Namespace) -> None:
+    _check_outputs(arguments, ["out"])
+    model = load_forecaster(arguments.model)
+    paths = model.sample(
+        arguments.horizon, arguments.paths, _future(model, arguments), arguments.seed
+    )
+    files.write_table(as_table("paths", paths), arguments.out)
+
+
+def fitted(arguments: Namespace) -> None:
+    _check_outputs(arguments, ["out"])
+    files.write_table(as_table("rows", load_forecaster(arguments.model).fitted()), arguments.out)
 
 
 def backtest(arguments: Namespace) -> None:
@@ -94,18 +109,30 @@ def _read(path: str, arguments: Namespace, fit: Reading | None = None) -> pd.Dat
     return table
 
 
-def _processes(arguments: Namespace) -> jobs.Processes:
-    return jobs.Processes(rules.thread_count("--jobs", arguments.jobs) or extension.usable_cores())
+def _threads(arguments: Namespace) -> jobs.Threads:
+    return jobs.Threads(rules.thread_count("--jobs", arguments.jobs) or extension.usable_cores())
 
 
 def _fitting(arguments: Namespace) -> dict[str, Any]:
-    names = "time", "target", "exog", "series", "absent"
-    return {name: getattr(arguments, name) for name in names} | {"executor": _processes(arguments)}
+    names = "time", "target", "exog", "series", "past", "absent"
+    return {name: getattr(arguments, name) for name in names} | {"executor": _threads(arguments)}
 
 
 def _new(arguments: Namespace) -> Forecaster:
-    names = "seed", "season", "horizon", "timezone", "dayfirst"
-    return Forecaster(**{name: getattr(arguments, name) for name in names})
+    names = "seed", "season", "horizon", "timezone", "dayfirst", "pool"
+    given = {name: getattr(arguments, name) for name in names}
+    return Forecaster(holidays=_holidays(arguments), **given)
+
+
+def _holidays(arguments: Namespace) -> object:
+    """A code has no dot or slash. A file has dates, and may have a column of names."""
+    given = arguments.holidays
+    if given is None or not set(given) & {".", "/", "\\"}:
+        return given
+    table = files.read_table(
+        given, arguments.encoding or "utf-8-sig", None, delimited.Usual(), None
+    )
+    return holidays.from_table(table, given, arguments.dayfirst)
 
 
 def _fitted(arguments: Namespace) -> Forecaster:
@@ -132,6 +159,7 @@ def _say_columns(columns: Columns) -> None:
         "target": columns.targets,
         "series": columns.series,
         "covariates": columns.covariates,
+        "past covariates": columns.past_covariates,
     }
     found = [f"{role}: {', '.join(map(repr, labels))}" for role, labels in roles.items() if labels]
     if columns.numbered:
@@ -139,8 +167,12 @@ def _say_columns(columns: Columns) -> None:
     _say("; ".join(found))
 
 
+def _future(model: Forecaster, arguments: Namespace) -> pd.DataFrame | None:
+    return _read(arguments.future, arguments, _reading(model)) if arguments.future else None
+
+
 def _write_forecast(model: Forecaster, arguments: Namespace) -> None:
-    future = _read(arguments.future, arguments, _reading(model)) if arguments.future else None
+    future = _future(model, arguments)
     table = as_table(
         "forecast", model.predict(arguments.horizon, future, arguments.level, arguments.quantiles)
     )
@@ -162,7 +194,7 @@ def _check_outputs(arguments: Namespace, written: list[str]) -> None:
     """Before the work, and so that no input is overwritten."""
     given = {
         name: path
-        for name in ("file", "future", "model", *written)
+        for name in ("file", "future", "holidays", "model", *written)
         if (path := getattr(arguments, name, None)) not in (None, "-")
     }
     seen = {

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from echocast._base import checks
+from echocast.forecasting.models.networks import Library
 from echocast.forecasting.options import Options
-from echocast.forecasting.series_model import SeriesModel
+from echocast.forecasting.series_model import Engine, SeriesModel
 from echocast.forecasting.tables import ids, reading
 from echocast.forecasting.tables.ids import Key
 from echocast.forecasting.tables.reading import Reading, Rows
 from echocast.forecasting.tables.times.timeline import Timeline
+from echocast.forecasting.training import Pools
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,12 @@ class Fitted:
     options: Options
     reading: Reading
     series: dict[Key, SeriesModel]
+    library: Library  # the weights that the series' networks share
+    pools: Pools
+
+    @property
+    def engine(self) -> Engine:
+        return Engine(self.library, self.options.calendar_holidays, self.options.threads)
 
     @property
     def timeline(self) -> Timeline:
@@ -36,13 +44,10 @@ class Fitted:
         """For one that has the offsets of its own at all the times so far."""
         if zone == self.timeline.zone:
             return self
-        series = {}
-        for key, model in self.series.items():
-            line = replace(model.track.timeline, zone=zone)
-            checkpoints = [replace(each, calendar=line) for each in model.checkpoints]
-            series[key] = SeriesModel(
-                replace(model.track, timeline=line), checkpoints, model.is_fit
-            )
+        series = {
+            key: model.on(replace(model.track, timeline=replace(model.track.timeline, zone=zone)))
+            for key, model in self.series.items()
+        }
         return replace(self, series=series)
 
 

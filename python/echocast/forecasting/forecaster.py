@@ -18,21 +18,23 @@ from echocast.forecasting import (
     figures,
     jobs,
     options,
+    predictions,
     results,
-    saving,
-    series_model,
-    updates,
 )
-from echocast.forecasting import future as plans
 from echocast.forecasting.backtests import Backtest
 from echocast.forecasting.fitted import Fitted, remark_on
+from echocast.forecasting.models.ensemble import best_members
 from echocast.forecasting.options import Options
+from echocast.forecasting.storage import saving
 from echocast.forecasting.tables import files, ids, panel, reading
 from echocast.forecasting.tables.columns import Columns, as_names
 from echocast.forecasting.tables.reading import Absent, Reading
 from echocast.forecasting.tables.roles import Roles
 from echocast.forecasting.tables.tracks import Track
-from echocast.forecasting.updates import Update
+from echocast.forecasting.training import Trainer, Work
+from echocast.forecasting.updating import updates
+from echocast.forecasting.updating.updates import Update
+from echocast.forecasting.windows import Schedule
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,11 +44,11 @@ Names = Hashable | Iterable[Hashable]
 Levels = float | Iterable[float] | None
 # Pickles name these by their public place, so that they can move.
 Backtest.__module__ = Columns.__module__ = Update.__module__ = "echocast"
-_ROLES = ("time", "target", "exog", "series")
+_ROLES = ("time", "target", "exog", "series", "past")
 
 
 class Forecaster:
-    """Forecasts the series of a table, each by its own ensemble of small networks.
+    """Forecasts the series of a table, each by an ensemble of small networks and smoothers.
 
     Tables are those of pandas, Polars or Arrow, and results are of the kind that was fitted.
 
@@ -58,6 +60,9 @@ class Forecaster:
             they follow from the frequency and the values.
         horizon: How far ahead you will forecast, if beyond about two of the shortest season.
             Networks are weighted, and intervals calibrated, on errors up to there.
+        holidays: A country's code, such as "US" or "DE-BY", or your own dates as {"name": [dates]}.
+            The effect of each, and of the days around it, is learned.
+        pool (True): Let series learn from each other. False keeps each on its own.
         timezone: Such as "Europe/Berlin". Times with another zone are converted to it, and times
             with none are taken to be in it. The calendar always follows the local clock.
         dayfirst: Whether 01/02/2024 is in February, where the dates themselves do not show it.
@@ -84,6 +89,7 @@ class Forecaster:
         season: float | Iterable[float] | None = None,
         executor: jobs.Runner | None = None,
         absent: Absent | None = None,
+        past: Names = None,
     ) -> Self:
         """Learn from a table afresh, and return the forecaster. If it fails, nothing changes.
 
@@ -97,15 +103,19 @@ class Forecaster:
             executor: A `concurrent.futures.Executor` for the series, in place of threads.
             absent: Whether a time with no row is a "zero" or a "gap". Unset, it is a gap, but
                 counts that seem to have lost their zeros are an error.
+            past: Columns that are known only up to now, such as the weather.
         """
         chosen = self._options if season is None else self._options.changed(season=season)
-        roles = {"time": time, "target": target, "exog": exog, "series": series}
+        roles = {"time": time, "target": target, "exog": exog, "series": series, "past": past}
         tracks, how = _read(data, roles, absent, chosen)
         results.require_room(chosen.horizon or 0, len(tracks), 0)
-        models = series_model.fit_all([(track, track.end) for track in tracks], chosen, executor)
-        remark_on(models, chosen)
+        trainer = Trainer(chosen, how.columns, executor)
+        work = [Work(track, track.end, track.end) for track in tracks]
+        trainer.learn_pools(work)
+        models = {model.track.key: model for model in trainer.fit(work)}
+        remark_on(list(models.values()), chosen)
         with self._turn:
-            self._fitted = Fitted(chosen, how, {model.track.key: model for model in models})
+            self._fitted = Fitted(chosen, how, models, trainer.library, trainer.pools)
             self._source = self._last_update = None
         return self
 
@@ -128,9 +138,32 @@ class Forecaster:
         """
         fitted = self._require_fitted()
         asked = options.levels(level), options.quantiles(quantiles)
-        return fitted.reading.kind.result(
-            _forecast(fitted, list(fitted.series), horizon, future, *asked)
-        )
+        table = predictions.forecast(fitted, list(fitted.series), horizon, future, *asked)
+        return fitted.reading.kind.result(table)
+
+    def sample(
+        self, horizon: int, n_paths: int = 100, future: Table | None = None, seed: int | None = None
+    ) -> Table:
+        """Possible futures: [series], time, `path` and each target.
+
+        At each step they follow the quantiles of `predict`, and along a path errors persist as the
+        series' own have. So sums over a path have the right spread. Series are drawn independently.
+
+        Args:
+            horizon, future: As for `predict`.
+            n_paths: For each series.
+            seed: By default the forecaster's.
+        """
+        fitted = self._require_fitted()
+        return fitted.reading.kind.result(predictions.paths(fitted, horizon, n_paths, future, seed))
+
+    def fitted(self) -> Table:
+        """The rows so far: [series], time, and each target's one-step prediction and `_actual`.
+
+        The members were fitted to these rows, so they err less on them than on new ones.
+        """
+        fitted = self._require_fitted()
+        return fitted.reading.kind.result(predictions.one_step(fitted))
 
     def update(
         self,
@@ -182,17 +215,17 @@ class Forecaster:
         """Forecast the end of the data from earlier origins. The forecaster does not change.
 
         Args:
-            data, executor: As for `fit`. Covariates count as known ahead.
+            data, executor: As for `fit`. Covariates in `exog` count as known ahead.
             horizon, level: As for `predict`.
             windows: The number of origins. The last window ends with the data.
             step: Rows between origins; by default the horizon.
             refit: Fit afresh at each origin. False fits at the first, and updates to the others.
-            **roles: `time`, `target`, `exog`, `series`, `season` and `absent`; by default the
-                last fit's.
+            **roles: `time`, `target`, `exog`, `past`, `series`, `season` and `absent`; by default
+                the last fit's.
         """
         checks.known_keywords("backtest", roles, [*_ROLES, "season", "absent"])
         steps = options.steps_ahead("horizon", horizon)
-        schedule = backtests.Schedule(
+        schedule = Schedule(
             steps,
             rules.count("windows", windows),
             steps if step is None else rules.count("step", step),
@@ -224,7 +257,7 @@ class Forecaster:
         keys = list(fitted.series) if series is None else [ids.pick(series, fitted.series)]
         for key in keys[: max(figures.MOST_PANELS // len(columns.targets), 1)]:
             forecast, track = (
-                _forecast(fitted, [key], horizon, future, levels, ()),
+                predictions.forecast(fitted, [key], horizon, future, levels, ()),
                 fitted.series[key].track,
             )
             latest = track.past[-max(4 * len(forecast), 48) :]
@@ -240,16 +273,26 @@ class Forecaster:
         """
         fitted = self._require_fitted()
         columns = fitted.reading.columns
-        keys, facts = [], []
-        for key, model in fitted.series.items():
-            for target, ensemble in zip(columns.targets, model.ensembles, strict=True):
-                keys.append(key)
-                facts.append({"target": target, **ensemble.summary()})
+        models, targets = list(fitted.series.values()), range(len(columns.targets))
+        by_target = [fitted.engine.replayed(models, target) for target in targets]
+        ensembles = [each for own in zip(*by_target, strict=True) for each in own]
+        keys = [key for key in fitted.series for _ in targets]
+        facts = {
+            "target": list(columns.targets) * len(models),
+            "frequency": [str(fitted.series[key].track.timeline) for key in keys],
+            "seasons": [[season.lag for season in each.seasons] for each in ensembles],
+            "rows": [each.rows - each.gaps for each in ensembles],
+            "gaps": [each.gaps for each in ensembles],
+            "outliers": [each.outliers for each in ensembles],
+            "method": ["simple" if each.is_simple else "networks" for each in ensembles],
+            "mae": [each.error for each in ensembles],
+            "best": best_members(ensembles, fitted.library),
+        }
         return fitted.reading.kind.result(results.beside_ids(columns, keys, pd.DataFrame(facts)))
 
     @property
     def columns(self) -> Columns:
-        """The `time`, `targets`, `series` and `exog` of the last fit."""
+        """The `time`, `targets`, `series`, `exog` and `past` of the last fit."""
         return self._require_fitted().reading.columns
 
     @property
@@ -286,7 +329,11 @@ class Forecaster:
         object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
-        given = [f"{k}={v!r}" for k, v in vars(self._options).items() if v != getattr(Options, k)]
+        given = [
+            f"{k}={checks.show(v)}"
+            for k, v in vars(self._options).items()
+            if v != getattr(Options, k)
+        ]
         status = "not fitted"
         if fitted := self._fitted:
             targets = checks.show(list(self.columns.targets))
@@ -331,7 +378,13 @@ def _read(
     if absent is not None:
         checks.choice("absent", absent, ["zero", "gap"])
     asked = Roles(*(as_names(role, roles.get(role)) for role in _ROLES))
-    return panel.first_tracks(*reading.read_first(data, asked, absent, chosen.hints))
+    tracks, how = panel.first_tracks(*reading.read_first(data, asked, absent, chosen.hints))
+    if chosen.holidays and tracks[0].timeline.kind == "counter":
+        raise ValueError(
+            f"holidays={checks.show(chosen.holidays)} needs dates, but the rows are only counted. "
+            "Give a column of dates as the time, or leave holidays out."
+        )
+    return tracks, how
 
 
 def _roles_of(how: Reading) -> dict[str, Names]:
@@ -341,37 +394,5 @@ def _roles_of(how: Reading) -> dict[str, Names]:
         "target": columns.targets,
         "exog": columns.covariates,
         "series": columns.series or None,
+        "past": columns.past_covariates,
     }
-
-
-def _forecast(
-    fitted: Fitted,
-    keys: list[ids.Key],
-    horizon: int,
-    future: object,
-    levels: tuple[float, ...],
-    quantiles: tuple[float, ...],
-) -> pd.DataFrame:
-    steps, columns = options.steps_ahead("horizon", horizon), fitted.reading.columns
-    names = [
-        name
-        for target in columns.targets
-        for name in results.bound_names(target, levels, quantiles)
-    ]
-    results.require_room(steps, len(keys), len(names) + 2)
-    models = [fitted.series[key] for key in keys]
-    if not all(model.track.timeline.reaches(model.track.end + steps) for model in models):
-        raise ValueError(
-            f"horizon={steps:,} goes past the last time that can be written. Lower it."
-        )
-    known = plans.covariates(fitted, future, keys, steps)
-    times = [model.track.timeline.at(model.track.end + np.arange(steps)) for model in models]
-    blocks = [
-        [
-            column
-            for ensemble in model.ensembles
-            for column in ensemble.forecast(ahead, levels, quantiles)
-        ]
-        for model, ahead in zip(models, known, strict=True)
-    ]
-    return results.table_of(columns, keys, times, results.named_columns(names, blocks))

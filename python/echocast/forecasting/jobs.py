@@ -1,99 +1,77 @@
-"""Runs one function on many series: on threads, or on the caller's executor."""
+"""Fits many series a part at a time: on threads, or on the caller's executor."""
 
-import contextlib
-import multiprocessing
-import os
-import signal
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
-from typing import TypeVar
+import itertools
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import NamedTuple, Self, TypeVar
 
 from echocast._base import checks
-from echocast._base.checks import Array
 from echocast._base.progress import progress_bar
 from echocast._base.waiting import result_of, submit_to
+from echocast.forecasting.models.tasks import Task
 
-# On fewer rows than this a fit is mostly Python, and threads would only wait for each other.
-_ROWS_FOR_THREADS = 500
-# Fewer fits than this do not repay starting a process.
-_FITS_A_PROCESS = 30
-
-
-@dataclass(frozen=True)
-class Processes:
-    """Stands for so many cores: processes if there are enough jobs for them, and else threads.
-
-    Only a program can ask for this: a new process imports the main module again.
-    """
-
-    most: int
-
+# A part of so many rows takes a fraction of a second, so Ctrl-C need not wait for long.
+_ROWS_A_PART, _ROWS_TO_SEND = 10_000, 100_000
+# On fewer rows than this, starting a thread costs more than it gains.
+_ROWS_FOR_THREADS = 400
 
 Result = TypeVar("Result")
-Runner = Executor | Processes
 
 
-def run_all(
-    work: Callable[..., Result],
-    jobs: Sequence[tuple[Array, *tuple[object, ...]]],
-    executor: Runner | None,
-    threads: int,
-) -> list[Result]:
-    """work(*job) for each job, whose first item is its rows. A lone job gets a parallel `map`."""
-    if isinstance(executor, Processes):
-        with _process_pool(min(executor.most, len(jobs) // _FITS_A_PROCESS)) as processes:
-            return run_all(work, jobs, processes, executor.most)
-    checks.executor(executor)
-    if not jobs:
-        return []
-    is_worthwhile = sum(len(job[0]) for job in jobs) >= _ROWS_FOR_THREADS * len(jobs)
-    pool, futures = ThreadPoolExecutor(threads, "echocast"), []
-    try:
-        if executor is None and len(jobs) == 1 and is_worthwhile:
-            return [work(*jobs[0], pool.map)]
-        if executor is None and not (threads > 1 and is_worthwhile):
-            return _results([partial(work, *job) for job in jobs])
-        for job in jobs:
-            futures.append(submit_to(executor or pool, work, *job))
-        return _results([partial(result_of, future) for future in futures])
-    finally:
-        for future in futures:
-            if not future.done():
-                future.cancel()
-        pool.shutdown(wait=False, cancel_futures=True)
+class Threads(int):
+    """In place of an executor: so many threads, for one call."""
 
 
-def _results(calls: list[Callable[[], Result]]) -> list[Result]:
-    results = []
-    with progress_bar("Fitting", "series") as show:
-        for call in calls:
-            results.append(call())
-            show(len(results), len(calls))
-    return results
+Runner = Executor | Threads
 
 
-@contextlib.contextmanager
-def _process_pool(workers: int) -> Iterator[Executor | None]:
-    if workers < 2:
-        yield None
-        return
-    # If this process is ended, multiprocessing's tracker clears up, and need not say so.
-    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
-    # Leaving waits for the fits that have begun. Killing a worker as it writes would hang the pool.
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _serve_parent) as pool:
-        yield pool
+class Workers(NamedTuple):
+    executor: Executor | None
+    threads: int
 
+    @classmethod
+    def of(cls, runner: Runner | None, threads: int) -> Self:
+        if isinstance(runner, Threads):
+            return cls(None, runner)
+        checks.executor(runner)
+        return cls(runner, threads)
 
-def _serve_parent() -> None:
-    """A worker leaves Ctrl-C to its parent, and ends with it however that ends."""
+    def run(
+        self, work: Callable[..., Result], tasks: Sequence[Task], *more: object
+    ) -> list[Result]:
+        """work(tasks, *more, threads) for each part."""
+        parts = self._parts(tasks)
+        if self.executor is None and len(parts) == 1:
+            is_long = len(tasks[0].values) >= _ROWS_FOR_THREADS
+            return [work(tasks, *more, self.threads if is_long else 1)]
+        # While one thread is in the kernels, another prepares its part.
+        pool, futures, results = ThreadPoolExecutor(self.threads, "echocast"), [], []
+        try:
+            for part in parts:
+                futures.append(submit_to(self.executor or pool, work, tasks[part], *more, 1))
+            with progress_bar("Fitting", "series") as show:
+                for part, future in zip(parts, futures, strict=True):
+                    results.append(result_of(future))
+                    show(part.stop, len(tasks))
+            return results
+        finally:
+            for future in futures:
+                if not future.done():
+                    future.cancel()
+            pool.shutdown(wait=False, cancel_futures=True)
 
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
+    def on_threads(self, work: Callable[..., list[Result]], tasks: Sequence[Task]) -> list[Result]:
+        """The lists that the parts give, joined. No executor is used."""
+        parts = Workers(None, self.threads).run(work, tasks)
+        return [result for part in parts for result in part]
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    def _parts(self, tasks: Sequence[Task]) -> list[slice]:
+        ends = list(itertools.accumulate(len(task.values) for task in tasks))
+        if self.executor is None:
+            size = max(min(ends[-1] // (4 * self.threads), _ROWS_A_PART), _ROWS_FOR_THREADS)
+        else:
+            size = max(min(ends[-1] // 64, _ROWS_TO_SEND), _ROWS_FOR_THREADS)
+        edges = [
+            at for at in range(1, len(ends)) if (ends[at] - 1) // size > (ends[at - 1] - 1) // size
+        ]
+        return [slice(*pair) for pair in itertools.pairwise([0, *edges, len(ends)])]

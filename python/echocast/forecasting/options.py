@@ -8,7 +8,8 @@ from typing import Annotated, Self
 
 from echocast._base import checks, extension, rules
 from echocast._base.rules import optional
-from echocast.forecasting.models.ensemble import Choices
+from echocast.forecasting.calendars import holidays as holiday_lists
+from echocast.forecasting.calendars.holidays import Holidays
 from echocast.forecasting.tables.cells import decimal_mark
 from echocast.forecasting.tables.reading import Hints
 
@@ -53,6 +54,8 @@ class Options:
     seed: Annotated[int, partial(checks.integer, high=2**64)] = 0
     season: Annotated[tuple[float, ...] | None, optional(_seasons)] = None
     horizon: Annotated[int | None, optional(steps_ahead)] = None
+    holidays: Annotated[holiday_lists.Given | None, optional(holiday_lists.checked)] = None
+    pool: Annotated[bool, checks.flag] = True
     timezone: Annotated[str | None, optional(_zone)] = None
     dayfirst: Annotated[bool | None, optional(checks.flag)] = None
     decimal: Annotated[str | None, optional(decimal_mark)] = None
@@ -67,8 +70,8 @@ class Options:
         return Hints(self.timezone, self.dayfirst, self.decimal)
 
     @property
-    def choices(self) -> Choices:
-        return Choices(self.seed, self.season, self.horizon)
+    def calendar_holidays(self) -> Holidays | None:
+        return None if self.holidays is None else Holidays.of(self.holidays)
 
     @property
     def threads(self) -> int:

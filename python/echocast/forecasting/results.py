@@ -28,16 +28,18 @@ class Blocks(NamedTuple):
 def bound_names(
     target: Label, levels: Iterable[float], quantiles: Iterable[float] = ()
 ) -> list[Label]:
-    """In the order of Ensemble.forecast."""
+    """In the order of Batch.forecast."""
     bounds = [f"{target}_{side}_{level:g}" for level in levels for side in ("lo", "hi")]
     return [target, *bounds, *(f"{target}_q{100 * share:g}" for share in quantiles)]
 
 
-def require_room(steps: int, series: int, columns: int) -> None:
+def require_room(steps: int, series: int, columns: int, paths: int | None = None) -> None:
     what, remedy = f"A forecast of {steps:,} steps for {series:,} series", "Lower the horizon."
-    if steps * series > _MOST_ROWS:
+    if paths:
+        what, remedy = f"{what} with n_paths={checks.show(paths)}", "Lower n_paths or the horizon."
+    if (rows := steps * series * (paths or 1)) > _MOST_ROWS:
         raise ValueError(f"{what} has more than the limit of {_MOST_ROWS:,} rows. {remedy}")
-    checks.fits_in_memory(what, 24 * steps * series * columns, remedy)
+    checks.fits_in_memory(what, 24 * rows * columns, remedy)
 
 
 def times_of(
@@ -57,12 +59,8 @@ def times_of(
     return Blocks(timelines[0].index_of(times), sizes)
 
 
-def table_of(
-    columns: Columns, keys: Sequence[Key], times: Blocks | Sequence[pd.Index], values: Named
-) -> pd.DataFrame:
+def table_of(columns: Columns, keys: Sequence[Key], times: Blocks, values: Named) -> pd.DataFrame:
     """Each key stands for a block of rows."""
-    if not isinstance(times, Blocks):
-        times = Blocks(joined(times), np.array([len(block) for block in times]))
     ids = [
         (label, pd.Index([key[at] for key in keys]).repeat(times.counts))
         for at, label in enumerate(columns.series)
@@ -80,12 +78,3 @@ def beside_ids(columns: Columns, keys: Sequence[Key], facts: pd.DataFrame) -> pd
     """Each row after the id of its series. A column named like an id gives way."""
     own = facts.rename(columns=lambda name: unused_name(name, columns.series))
     return pd.concat([pd.DataFrame(keys, columns=list(columns.series)), own], axis=1)
-
-
-def joined(times: Sequence[pd.Index]) -> pd.Index:
-    return times[0].append(list(times[1:]))
-
-
-def named_columns(names: Sequence[Label], blocks: Sequence[list[Array] | Array]) -> Named:
-    """Each block has an array for each name."""
-    return list(zip(names, np.concatenate(blocks, axis=1), strict=True))

@@ -17,9 +17,32 @@ class Season(NamedTuple):
         return round(self.period)
 
 
-class Calendar(Protocol):
-    def seasons(self, rows: int) -> list[Season]:
-        """Those that its frequency suggests for so many rows, shortest first."""
+Seasons = tuple[Season, ...]  # shortest first
 
-    def clocks(self, seasons: list[Season], start: int, stop: int) -> Array:
-        """(seasons, positions): how many of each season have passed."""
+
+class Stretch(NamedTuple):
+    """The calendar of some positions."""
+
+    clocks: Array  # (seasons, positions): how many of each season have passed
+    days: Array | None  # for each: the day's number, its weekday, and then its codes or -1
+    holidays: Array | None  # how many fall in each, where they serve as a covariate
+
+
+class Calendar(Protocol):
+    @property
+    def counts_holidays(self) -> bool:
+        """Whether its stretches have `holidays`."""
+
+    def is_slow(self, rows: int) -> bool:
+        """Whether its steps are about a month or longer, as far as can be told."""
+
+    def seasons(self, rows: int) -> Seasons:
+        """Those that its frequency suggests for so many rows."""
+
+    def cycle(self, seasons: Seasons, rows: int) -> int:
+        """The steps between rows that are alike but for events: a week, where there is one."""
+
+    def phase(self, season: Season, position: int) -> float:
+        """On a clock that all series of this frequency share."""
+
+    def stretch(self, seasons: Seasons, start: int, stop: int) -> Stretch: ...

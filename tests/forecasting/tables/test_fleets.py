@@ -45,7 +45,7 @@ def test_the_times_of_blocks(freq, zone):
     each = [t.timeline.at(t.end + np.arange(n)) for t, n in zip(tracks, counts, strict=True)]
     table = results.table_of(how.columns, keys, blocks, [])
     assert table["id"].tolist() == np.repeat([key[0] for key in keys], counts).tolist()
-    assert pd.Index(table["ds"]).equals(results.joined(each))
+    assert pd.Index(table["ds"]).equals(each[0].append(each[1:]))
 
 
 def test_a_change_among_appended_rows_is_found():

@@ -1,16 +1,12 @@
 """Covariates that are known only up to now."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
-from echocast.forecasting import future, updates
-from echocast.forecasting.fitted import Fitted
-from echocast.forecasting.options import Options
-from echocast.forecasting.tables import panel, reading
+from echocast import Forecaster
+from echocast.forecasting import future
 from echocast.forecasting.tables.columns import Columns
-from echocast.forecasting.tables.roles import Roles
+from echocast.forecasting.updating import updates
 from numpy.testing import assert_array_equal
 
 KEY = ()
@@ -29,24 +25,13 @@ def weather(rows=40, known=40):
     )
 
 
-def holding(track):
-    return SimpleNamespace(track=track, is_young=False, oldest_open=0, open_rows=60)
-
-
 def fit(table, exog=("price",), past=("heat", "sky")):
-    """The tables' part of a fit."""
-    roles, options = Roles(None, None, list(exog), None, list(past)), Options()
-    tracks, how = panel.first_tracks(*reading.read_first(table, roles, None, options.hints))
-    return Fitted(options, how, {track.key: holding(track) for track in tracks})
+    return Forecaster().fit(table, exog=exog, past=past)._fitted
 
 
 @pytest.fixture
-def update(monkeypatch):
+def update():
     """The track after an update."""
-    monkeypatch.setattr(updates, "_remark_on_wild", lambda *_: None)
-    monkeypatch.setattr(
-        updates, "_remodelled", lambda tracks, *_: {k: holding(t) for k, t in tracks.items()}
-    )
     return lambda fitted, rows: updates.take(fitted, rows, False, False, None)[0].series[KEY].track
 
 

@@ -3,40 +3,50 @@
 import numpy as np
 
 from echocast._base.checks import Array
-from echocast.forecasting.seasonality import Season
+from echocast.forecasting.seasonality import Seasons
 
 # So many far values in a row are a new level.
 _RUN = 3
 _TIMES = 20  # the largest of the other values
 
 
-def find(values: Array, covariates: Array, seasons: list[Season], spare: int = 0) -> Array:
-    """Their rows. `spare` more than usual may be among the values."""
-    is_wild = _is_far(values, values, spare)
-    if is_wild.any():
-        is_wild &= ~_stands_out(covariates)
-    rows = np.flatnonzero(is_wild | _is_huge(values, values, 1 + spare))
+def find(values: Array, covariates: Array, seasons: Seasons, spare: int = 0) -> Array:
+    """A mask over the values. `spare` more than usual may be among them."""
+    is_far, wild = _is_far(values, values, spare), _is_huge(values, values, 1 + spare)
+    if is_far.any():
+        wild |= is_far & ~_stands_out(covariates)
+    if not wild.any():
+        return wild
     # One that comes back after a long season, such as the year, is real.
     for season in (season for season in seasons[-1:] if season.lag > 7):
+        rows = np.flatnonzero(wild)
         apart = np.abs(np.abs(rows[:, None] - rows) - season.period)
-        rows = rows[~(apart <= 1 + season.period / 50).any(axis=1)]
-    return rows
+        wild[rows[(apart <= 1 + season.period / 50).any(axis=1)]] = False
+    return _without_runs(wild, values)
+
+
+def calm_range(values: Array, wild: Array) -> tuple[float, float]:
+    """No later value inside it is wild."""
+    tame = values[~wild]
+    return float(np.fmin.reduce(tame)), float(np.fmax.reduce(tame))
 
 
 def among_new(
-    values: Array, first: int, covariates: Array, seasons: list[Season], earlier: int
+    values: Array, first: int, covariates: Array, seasons: Seasons, earlier: int
 ) -> Array:
     """A mask over the values from row `first` on. `earlier` outliers came before those."""
-    wild = np.zeros(len(values), bool)
-    wild[find(values, covariates, seasons, earlier + _RUN - 1)] = True
+    wild = find(values, covariates, seasons, earlier + _RUN - 1)
     # Peaks like those that the fit took for real are real again.
     wild &= _is_far(values, values[:first], earlier, unsure=True)
     wild |= _is_huge(values, values[:first], earlier)
-    if wild[first:].any():
-        known = np.flatnonzero(~np.isnan(values))
-        for run in np.split(known, np.flatnonzero(np.diff(wild[known])) + 1):
-            wild[run] &= len(run) < _RUN
-    return wild[first:]
+    return _without_runs(wild, values)[first:] if wild[first:].any() else wild[first:]
+
+
+def _without_runs(wild: Array, values: Array) -> Array:
+    known = np.flatnonzero(~np.isnan(values))
+    for run in np.split(known, np.flatnonzero(np.diff(wild[known])) + 1):
+        wild[run] &= len(run) < _RUN
+    return wild
 
 
 def _is_far(values: Array, others: Array, spare: int, unsure: bool = False) -> Array:
@@ -60,4 +70,8 @@ def _is_huge(values: Array, others: Array, spare: int) -> Array:
 def _stands_out(covariates: Array) -> Array:
     """The rows in which a covariate is unusual enough to explain an unusual value."""
     table = np.nan_to_num(covariates)
-    return (np.abs(table - table.mean(axis=0)) > 3 * table.std(axis=0)).any(axis=1)
+    is_far = np.abs(table - table.mean(axis=0)) > 3 * table.std(axis=0)
+    # The deepest promotion need not be far from the others.
+    for end in table.min(axis=0), table.max(axis=0):
+        is_far |= (table == end) & ((table == end).mean(axis=0) < 0.05)
+    return is_far.any(axis=1)

@@ -1,7 +1,6 @@
-"""Which seasons a series has, and the shape of each."""
+"""Which seasons a series has."""
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from echocast._base.checks import Array
 from echocast.forecasting.seasonality import Season
@@ -14,7 +13,7 @@ _LONGEST_DETECTED, _ROWS_TO_DETECT = 1500, 6000
 
 def detect(values: Array, known: list[Season]) -> list[Season]:
     """`known`, and the periods that the values show clearly beside them, shortest first."""
-    whitened = _whitened(values[-_ROWS_TO_DETECT:])
+    whitened = _whitened(_bridged(values[-_ROWS_TO_DETECT:]))
     found = [season.lag for season in known]
     for lag in found:
         whitened = _without_period(whitened, lag)
@@ -38,6 +37,13 @@ def detect(values: Array, known: list[Season]) -> list[Season]:
             break
     new = set(found) - {season.lag for season in known}
     return sorted(known + [Season(lag) for lag in new])
+
+
+def _bridged(values: Array) -> Array:
+    """With straight lines over the gaps, and scaled to at most 1."""
+    if (is_gap := values != values).any():
+        values = np.interp(np.arange(len(values)), np.flatnonzero(~is_gap), values[~is_gap])
+    return values / (np.abs(values).max() or 1)
 
 
 def _whitened(values: Array) -> Array:
@@ -75,38 +81,3 @@ def _evidence(values: Array) -> Array:
     left = np.clip(1 - periods / rows * (1 + 2 * sums), 2 / rows, 1)
     price = np.where(np.isin(periods, _USUAL), 2.0, np.log(rows))
     return np.append([0, 0], -(rows - periods) * np.log(left) - price * (periods - 1) - 6)
-
-
-def fit_profile(values: Array, known: Array, clock: Array, size: int, decay: float) -> Array:
-    """The season's shape at `size` phases, with each cycle counting `decay` times the next.
-
-    Each harmonic is shrunk by how much it varies from cycle to cycle, so noise gives a flat shape.
-    """
-    if len(values) < size + 3:
-        return np.zeros(size)
-    if len(values) < 3 * size:  # a moving average would use up one of the few cycles
-        inner = slice(None)
-        trend = np.arange(len(values)) * (values[size:] - values[:-size]).mean() / size
-    else:
-        inner, trend = slice(size // 2, len(values) - size // 2), uniform_filter1d(values, size)
-        trend = trend if size % 2 else (trend + np.roll(trend, -1)) / 2
-    ticks = np.rint(clock[inner] * size).astype(np.int64)
-    rest, phase, age = (values - trend)[inner], ticks % size, (ticks.max() - ticks) // size
-    weight = known[inner] * decay**age + 1e-200
-    total = np.bincount(phase, weight, size) + 1e-200
-    shape = np.bincount(phase, weight * rest, size) / total
-
-    share = weight / total[phase]
-    # The mean has taken up part of each residual.
-    spare = 1 - np.bincount(phase, share**2, size).mean()
-    cycles = np.zeros((age.max() + 1, size))
-    cycles[age, phase] = share * (rest - shape[phase])
-    noise = (np.abs(np.fft.rfft(cycles)) ** 2).sum(axis=0) / max(spare, 0.05)
-    harmonics = np.fft.rfft(shape)
-    kept = 1 - uniform_filter1d(noise, 5) / (np.abs(harmonics) ** 2 + 1e-300)
-    harmonics[0] = 0
-    return np.fft.irfft(harmonics * kept.clip(0), size)
-
-
-def profile_at(shape: Array, clock: Array) -> Array:
-    return np.interp(clock % 1 * len(shape), np.arange(len(shape) + 1), np.append(shape, shape[0]))

@@ -1,13 +1,13 @@
 """Takes rows into a fitted model as they really come: again, late, corrected, or of new series."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast.forecasting import arrivals, jobs, series_model
 from echocast.forecasting import fitted as fits
+from echocast.forecasting import jobs
 from echocast.forecasting.fitted import Fitted
 from echocast.forecasting.series_model import SeriesModel
 from echocast.forecasting.tables import ids, panel, reading
@@ -15,7 +15,7 @@ from echocast.forecasting.tables.ids import Key
 from echocast.forecasting.tables.panel import Placed
 from echocast.forecasting.tables.reading import Rows
 from echocast.forecasting.tables.times import zones
-from echocast.forecasting.tables.tracks import Track
+from echocast.forecasting.updating import arrivals, refits
 
 
 @dataclass
@@ -81,14 +81,13 @@ def take(
     remedy = "Fit again with --absent zero or --absent gap (absent= in Python)."
     panel.refuse_lost_zeros([*tracks.values(), *added], others, how, remedy)
 
-    models = _remodelled(tracks, added, fitted, executor)
-    _remark_on_wild(models, fitted)
+    result = refits.following(fitted, tracks, added, executor)
     report.new += sum(int((~np.isnan(rows.values).all(axis=1)).sum()) for rows, *_ in newcomers)
-    report.new_series, report.changed = tuple(track.key for track in added), bool(models)
+    report.new_series, report.changed = tuple(track.key for track in added), result is not fitted
     if added:
         checks.warn(f"{ids.subject(list(report.new_series))}: new, and fitted to these rows.")
-        fits.remark_on([models[track.key] for track in added], fitted.options)
-    return replace(fitted, series=fitted.series | models) if models else fitted, report
+        fits.remark_on([result.series[track.key] for track in added], fitted.options)
+    return result, report
 
 
 def _open_rows(
@@ -140,34 +139,3 @@ def _difference(known: Array, new: Array) -> str:
         if abs(now - was) > 0:  # and neither is NaN
             return f"has {now:.15g}, where the model has {was:.15g}"
     return "has other covariates"
-
-
-def _remodelled(
-    tracks: dict[Key, Track], added: list[Track], fitted: Fitted, executor: jobs.Runner | None
-) -> dict[Key, SeriesModel]:
-    """The models of the tracks that have changed."""
-    models, work = {}, []
-    for key, track in tracks.items():
-        model = fitted.series[key]
-        if (first_change := track.first_change(model.track)) is None:
-            continue
-        if rows := model.rows_to_refit(track, first_change):
-            work.append((track.from_zero(), rows))
-        else:
-            models[key] = model.following(track)
-    work += [(track, track.end) for track in added]
-    for model in series_model.fit_all(work, fitted.options, executor):
-        models[model.track.key] = model
-    return models
-
-
-def _remark_on_wild(models: dict[Key, SeriesModel], fitted: Fitted) -> None:
-    keys = [
-        key
-        for key, model in models.items()
-        if key in fitted.series and model.outliers > fitted.series[key].outliers
-    ]
-    if keys:
-        checks.warn(
-            f"{ids.subject(keys)}: a value far beyond all the others is left out, as a gap is."
-        )

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from echocast._base.checks import Array
-from echocast.forecasting import series_model
 from echocast.forecasting.fitted import Fitted
 from echocast.forecasting.tables import ids, panel
 from echocast.forecasting.tables.ids import Key
@@ -16,6 +15,8 @@ from echocast.forecasting.tables.panel import Placed
 from echocast.forecasting.tables.reading import Rows
 from echocast.forecasting.tables.times.timeline import HOUR, Timeline, Times
 from echocast.forecasting.tables.tracks import Track
+from echocast.forecasting.training import Work
+from echocast.forecasting.updating import refits
 
 _LONGEST_LULL, _RECENT, _NEAR = 21, 60, 9  # in steps
 _APPEND = "give --append (append=True in Python)"
@@ -40,8 +41,7 @@ def with_calendars(fitted: Fitted, series: list[Rows]) -> Fitted:
             tracks.append(track.on(line))
     if not tracks:
         return fitted
-    models = series_model.fit_all([(track, track.end) for track in tracks], fitted.options, None)
-    return replace(fitted, series=fitted.series | {model.track.key: model for model in models})
+    return refits.refitted(fitted, [Work(track, track.end, 0) for track in tracks], None)
 
 
 def _fits(line: Timeline, times: Times) -> bool:

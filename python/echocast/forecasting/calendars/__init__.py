@@ -1,0 +1,1 @@
+"""Holidays, and what else the models read of a series' dates."""

@@ -1,0 +1,1 @@
+"""The saved form of a Forecaster, today's and the earlier ones."""

@@ -1,0 +1,1 @@
+"""Takes later rows into a fit."""
