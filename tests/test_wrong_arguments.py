@@ -282,7 +282,7 @@ def weight_calls():
         weights.get_recurrent_initializer,
         {"name": "erdos_renyi", "p": 0.5},
         ("seed", "dtype", "misspelt"),
-        then=lambda initializer: Reservoir(3, topology=initializer),
+        then=lambda initializer: Reservoir(9, topology=initializer, seed=0),
     )
     yield Call(
         "weights.get_feedback_initializer",

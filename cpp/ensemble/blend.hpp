@@ -52,18 +52,21 @@ struct Blend {
   Array usual;     // each member's mean one-step error in the fit
   Array recent;    // and its running mean since
   double memory;   // of that mean, in steps
+  double shock;    // a step counts as if its least error were at most so many times the usual
+  double lowest;   // of the fit's values. Below it errors count in proportion, unless it is 0.
   double trimmed;  // the share of the weight that is left out at either end
 
   template <class Archive>
   void fields(Archive& field) {
     field("prior", prior), field("usual", usual), field("recent", recent), field("memory", memory),
-        field("trimmed", trimmed);
+        field("shock", shock), field("lowest", lowest), field("trimmed", trimmed);
   }
 
   void check(Index members) const {
     expect(prior.rows() == members && 0 < prior.cols() && prior.cols() < 30 &&
                usual.size() == members && recent.size() == members && (prior > 0).all() &&
-               (usual > 0 && recent >= 0).all() && memory >= 1 && 0 <= trimmed && trimmed < 0.5,
+               (usual > 0 && recent >= 0).all() && memory >= 1 && shock > 0 && 0 <= trimmed &&
+               trimmed < 0.5,
            "a member's weight is not valid");
   }
 
@@ -80,8 +83,13 @@ struct Blend {
     return std::max((weights(0) * recent).sum() - tolerated * (prior.col(0) * usual).sum(), 0.0);
   }
 
-  void observe(const Array& errors) {
-    recent += ((errors < 1e100).select(errors, 1e100) - recent) / memory;
+  // A jump that no member foresaw must not hide which of them follow it.
+  void observe(const Array& predictions, double value) {
+    Array errors = (predictions - value).abs();
+    if (0 < value && value < lowest) errors *= std::min(lowest / value, 100.0);
+    errors = (errors < 1e100).select(errors, 1e100);
+    if (const double least = (errors / usual).minCoeff(); least > shock) errors *= shock / least;
+    recent += (errors - recent) / memory;
   }
 
   // From (cells, members) forecasts that have so many cells for each step, from the step `first`

@@ -43,8 +43,10 @@ struct Covariates {
   // In scales, of which the fitted range spans at most 4. Networks read nothing further out.
   static constexpr double furthest = 12;
 
-  Index ahead = 0;  // the first so many columns are known ahead
-  Indices used;     // those of them that networks read
+  Index ahead = 0;         // the first so many columns are known ahead
+  Indices used;            // those of them that networks read
+  Indices curved;          // and those whose effect may bend
+  bool by_factor = false;  // whether effects go on beyond their range as factors, or as sums
   Indices lags, past_lags;
   Array mean, gain, low, high;  // the gain is 0 for a column that never changed
   Table recent;                 // the latest rows, as far as the lags reach
@@ -53,7 +55,7 @@ struct Covariates {
   void fields(Archive& field) {
     field("ahead", ahead), field("used", used), field("lags", lags), field("past_lags", past_lags);
     field("mean", mean), field("gain", gain), field("low", low), field("high", high);
-    field("recent", recent);
+    field("curved", curved), field("by_factor", by_factor), field("recent", recent);
   }
 
   void check() const {
@@ -62,20 +64,22 @@ struct Covariates {
                          [=](Index n) { return first <= n && n <= last; });
     };
     const Index memory = recent.rows();
-    expect(0 <= ahead && ahead <= width() && within(used, 0, ahead - 1) && memory > 0 &&
-               within(lags, 0, memory) && within(past_lags, 1, memory) && gain.size() == width() &&
-               low.size() == width() && high.size() == width() && recent.cols() == width(),
+    expect(0 <= ahead && ahead <= width() && within(used, 0, ahead - 1) &&
+               within(curved, 0, ahead - 1) && memory > 0 && within(lags, 0, memory) &&
+               within(past_lags, 1, memory) && gain.size() == width() && low.size() == width() &&
+               high.size() == width() && recent.cols() == width(),
            "a covariate is not valid");
   }
 
   Index width() const { return mean.size(); }
   Index size_ahead() const { return length(used) * length(lags); }
+  Index size_regressed() const { return 2 * ahead + 3 * length(curved); }
   Index size_past() const { return (width() - ahead) * length(past_lags); }
 
   // Before its first row, the history is taken to have been like its first cycle.
   static Covariates fitted(Table table, Index ahead, const Indices& lags,
                            const Indices& past_lags) {
-    Covariates result{ahead, {}, lags, past_lags};
+    Covariates result{ahead, {}, {}, false, lags, past_lags};
     for (Index at = 0; at < table.cols(); ++at) fill_gaps(table.col(at), true);
     for (Index at = 0; at < ahead; ++at) result.used.push_back(at);
     result.mean = table.colwise().mean().transpose();
@@ -85,6 +89,9 @@ struct Covariates {
     for (Index at = 0; at < table.cols(); ++at) {
       const double range = result.high[at] - result.low[at];
       if (range < 1e-200) continue;
+      const Index inside =
+          (table.col(at) > result.low[at] && table.col(at) < result.high[at]).count();
+      if (at < ahead && inside >= 60 && length(result.curved) < 24) result.curved.push_back(at);
       // A rare flag, scaled by its deviation alone, would swamp the reservoir.
       const double share = std::sqrt(((table.col(at) - result.mean[at]) / range).square().mean());
       result.gain[at] = 1 / (range * std::max(share, 0.25));
@@ -126,7 +133,8 @@ struct Covariates {
   // Whether, under a logarithm, the column acts by a power. Others act by an exponential.
   bool is_power(Index at) const { return low[at] > 0 && high[at] > low[at]; }
 
-  // What a regression reads: each column known ahead, and then each one position earlier.
+  // What a regression reads: each column known ahead, each one position earlier, and for a curved
+  // one a tent at each quarter of its range. Tents are 0 beyond it, so only the line extrapolates.
   Table regressors(const Inputs& inputs, bool log) const {
     Table centred = inputs.ahead;
     for (Index at = 0; at < ahead; ++at) {
@@ -145,9 +153,15 @@ struct Covariates {
       column -= mean[at];
     }
     const Index count = centred.rows() - 1;
-    Table table(count, 2 * ahead);
+    Table table(count, size_regressed());
     table.leftCols(ahead) = centred.bottomRows(count);
-    table.rightCols(ahead) = centred.topRows(count);
+    table.middleCols(ahead, ahead) = centred.topRows(count);
+    Index column = 2 * ahead;
+    for (const Index at : curved) {
+      const Array quarters =
+          4 * (inputs.ahead.col(at).tail(count) - low[at]) / (high[at] - low[at] + 1e-300);
+      for (const int peak : {1, 2, 3}) table.col(column++) = (1 - (quarters - peak).abs()).max(0);
+    }
     return table;
   }
 
@@ -155,7 +169,7 @@ struct Covariates {
   bool is_far(const Inputs& inputs, Index row) const {
     for (Index at = 0; at < ahead; ++at) {
       const double range = high[at] - low[at], value = inputs.ahead(row + 1, at);
-      if (range > 0 && std::abs(value - (low[at] + high[at]) / 2) > range) return true;
+      if (range > 0 && std::abs(value - (low[at] + high[at]) / 2) > 0.7 * range) return true;
     }
     return false;
   }

@@ -41,7 +41,8 @@ struct Model {
 
   // Whatever the kernels rely on to stay inside its arrays.
   void check(const Library& library) const {
-    expect(0 < unit && unit <= 1e150 && 0 <= stale && stale < 1 << 30 && limits.floor <= limits.cap,
+    expect(1e-150 <= unit && unit <= 1e150 && 0 <= stale && stale < 1 << 30 &&
+               limits.floor <= limits.cap,
            "a model's range is not valid");
     for (const Index period : seasons) expect(period >= 2, "a season is too short");
     expect(first_clocks.size() == length(seasons) && (first_clocks.abs() < 1e12).all(),
@@ -72,7 +73,7 @@ struct Model {
       transforms[members[at].transform].unscale(forecasts.col(at));
     }
     const Array far_weights = blend.weights(blend.prior.cols() - 1);
-    leave_far_rows_to_sums(forecasts, inputs, far_weights);
+    leave_far_rows_to_regressions(forecasts, inputs);
     Outlook result{blend.of(forecasts, 1, stale), Array(steps), Mask(steps)};
     const std::vector<Effect> effects = events.on(rows, steps);
     const double excess = blend.excess();
@@ -142,7 +143,7 @@ struct Model {
         limits.observe(rows.values[row]);
       stale = std::isnan(ordinary[row]) ? stale + 1 : 0;
       if (stale) continue;
-      blend.observe((predictions.row(row).transpose() - ordinary[row]).abs());
+      blend.observe(predictions.row(row).transpose(), ordinary[row]);
       for (ZeroRule& rule : zeros) rule.observe(rows.clocks, row, ordinary[row]);
     }
     return result;
@@ -205,22 +206,24 @@ struct Model {
     }
     members = std::move(plain);
     const Table prior = blend.prior(kept, Eigen::placeholders::all);
-    blend = {prior.rowwise() / prior.colwise().sum(), blend.usual(kept), blend.recent(kept),
-             blend.memory, blend.trimmed};
+    blend = {prior.rowwise() / prior.colwise().sum(),
+             blend.usual(kept),
+             blend.recent(kept),
+             blend.memory,
+             blend.shock,
+             blend.lowest,
+             blend.trimmed};
   }
 
-  // Members that agree inside the covariates' range part beyond it. Only regressions extrapolate,
-  // and a sum is the safer one wherever it has fitted about as well as a factor.
-  void leave_far_rows_to_sums(Table& forecasts, const Inputs& inputs, const Array& weights) const {
-    if (!covariates.ahead) return;
-    const auto where = [&](bool with_logs) {
-      return Mask(Mask::NullaryExpr(length(members), [&](Index at) {
-        const Transform& transform = transforms[members[at].transform];
-        return transform.effects.size() && (with_logs || !transform.log);
-      }));
-    };
-    const Mask trusted = where(where(false).select(weights, 0).sum() < 0.1);
-    for (Index row = 0; trusted[0] && row < forecasts.rows(); ++row) {
+  // Members that agree inside the covariates' range part beyond it. There, only regressions of the
+  // form that has fitted better count.
+  void leave_far_rows_to_regressions(Table& forecasts, const Inputs& inputs) const {
+    const Mask trusted = Mask::NullaryExpr(length(members), [&](Index at) {
+      const Transform& transform = transforms[members[at].transform];
+      return transform.effects.size() && transform.log == covariates.by_factor;
+    });
+    for (Index row = 0; covariates.ahead && row < forecasts.rows(); ++row) {
+      if (!(trusted && forecasts.row(row).transpose().isFinite()).any()) continue;
       if (covariates.is_far(inputs, row))
         forecasts.row(row) = trusted.transpose().select(forecasts.row(row), missing);
     }

@@ -158,7 +158,8 @@ struct Spread {
     errors /= (spread.power * levels.log()).exp();
 
     // Later origins had more rows to learn from, and are more like what comes.
-    const Array recency = (5 * Array::LinSpaced(truth.rows(), -1, 0)).exp();
+    const double rows = horizons * truth.cols(), decay = 6.5 / std::sqrt(std::max(rows / 120, 1.0));
+    const Array recency = (decay * Array::LinSpaced(truth.rows(), -1, 0)).exp();
     const Array counts = known.colwise().sum().transpose();
     spread.sizes = rising_means((errors.abs().colwise() * recency).colwise().sum().transpose(),
                                 (known.colwise() * recency).colwise().sum().transpose());
@@ -171,7 +172,7 @@ struct Spread {
     for (Index at = 0; at < errors.size(); ++at) {
       if (known(at) > 0) sample.push_back(errors(at));
     }
-    const double rows = horizons * truth.cols(), alike = std::max(spread.mean_correlation, 0.0);
+    const double alike = std::max(spread.mean_correlation, 0.0);
     const double worth = std::min<double>(rows / (1 + (steps - 1) * alike), length(sample));
     // The errors of a few horizons mostly show their luck, so the shape needs many more.
     spread.shape.learn(sample, std::pow(worth, 3) / (worth * worth + 3600));
@@ -184,9 +185,10 @@ struct Spread {
     spread.growth = std::clamp(spread.growth, 0.2, 1.0);
     // The fewer the errors, the more the weights were fitted to them, and the more there is to
     // learn from how far the members disagree. That then stands for a part of the size.
+    // These constants are calibrated on the M1, M3 and Tourism competitions.
     const double unsure = 1 / (1 + std::pow(worth / 30, 2));
-    spread.discord = 0.42 * unsure;
-    spread.sizes *= 1.04 - 0.31 * unsure + 3.2 / values.size() + 0.93 / (1 + worth);
+    spread.discord = 0.33 * unsure;
+    spread.sizes *= 1.04 - 0.23 * unsure + 6.3 / values.size() + 0.43 / (1 + worth);
     round_to_float(spread.sizes);
     return spread;
   }
@@ -222,7 +224,7 @@ struct Spread {
     const Eigen::Array3d sums(errors.abs().sum(), (errors.abs() / levels.sqrt()).sum(),
                               (errors.abs() / levels).sum());
     const Eigen::Array3d powers(0, 0.5, 1),
-        merits = -3 * powers - 0.1 * rows * ((sums + 1e-300).log() + powers * log_level);
+        merits = -5.3 * powers - 0.1 * rows * ((sums + 1e-300).log() + powers * log_level);
     const Eigen::Array3d weights = (merits - merits.maxCoeff()).exp();
     return std::min((weights * powers).sum() / weights.sum(), 1.0);
   }

@@ -32,7 +32,8 @@ struct Transform {
   }
 
   void check(Index seasons, const Covariates& covariates) const {
-    expect(!effects.size() || effects.size() == 2 * covariates.ahead, "an effect has no covariate");
+    expect(!effects.size() || effects.size() == covariates.size_regressed(),
+           "an effect has no covariate");
     expect(!log || (shift >= 0 && floor >= 0 && shift + floor > 0), "a logarithm has no shift");
     for (const Profile& profile : profiles) {
       expect(0 <= profile.season && profile.season < seasons && profile.shape.size(),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from echocast import Forecaster, NotTrainedError
+from echocast._cli.arguments import main
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
@@ -162,6 +163,31 @@ def test_holidays_in_weekly_data(frequency, to_middle):
     assert_follows(times, truth, 10, 0.15, holidays={"fair": dates})
 
 
+def test_the_command_line_gives_the_same(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    times, fairs = days(1230, "2024-05-10"), {"fair": list(FAIRS)}
+    table = table_of(times, usual(times) * (1 + times.isin(FAIRS)), heat=np.arange(1230) % 11)
+    table = pd.concat([table.assign(shop="a"), table[600:].assign(shop="b")])
+    table.to_parquet("sales.parquet")
+    pd.DataFrame({"Day": FAIRS.strftime("%d.%m.%Y"), "Name": "fair"}).to_csv(
+        "fairs.csv", sep=";", index=False
+    )
+    for line in [
+        "fit sales.parquet --past heat --holidays fairs.csv --no-pool --model m.npz",
+        "sample m.npz --horizon 7 --paths 3 --seed 5 --out paths.csv",
+        "fitted m.npz --out fitted.csv",
+    ]:
+        assert main(line.split()) == 0
+    model = Forecaster(holidays=fairs, pool=False).fit(table, past="heat")
+    assert_allclose(pd.read_csv("paths.csv").y, model.sample(7, 3, seed=5).y, rtol=1e-5)
+    assert_allclose(pd.read_csv("fitted.csv").y, model.fitted().y, rtol=1e-5)
+
+
+def test_holidays_need_dates():
+    with pytest.raises(ValueError, match="needs dates"):
+        Forecaster(holidays="US").fit(pd.Series(np.arange(30.0)))
+
+
 @cases("code", ["XX", "Atlantis", "DE-ZZ"])
 def test_an_unknown_country_is_named(code):
     pytest.importorskip("holidays")
@@ -184,6 +210,19 @@ def test_a_new_level_is_kept(factor, ago):
     times = days(500)
     truth = usual(times) * np.where(np.arange(500) >= 500 - 28 - ago, factor, 1)
     assert_follows(times, truth, 28, 0.08)
+
+
+@cases("seed", range(3))
+def test_updates_follow_a_seasonal_series_down_to_a_tenth(seed):
+    times, months = pd.date_range("2017", periods=96, freq="MS"), np.arange(96)
+    truth = 100 * (1 + 0.2 * np.sin(months * np.pi / 6)) * np.where(months >= 78, 0.1, 1)
+    table = table_of(times, truth, noise=0.08, seed=seed)
+    forecast = Forecaster().fit(table[:73]).update(table[73:90]).predict(6)
+    assert_allclose(forecast.y, truth[90:], rtol=0.25)
+
+
+def test_a_first_sale_is_no_start():
+    assert Forecaster().fit(daily(np.r_[np.zeros(40), 50])).predict(12).y.max() < 15
 
 
 @cases(("rows", "zeros"), [(400, 70), (900, 70), (250, 120)])
@@ -302,6 +341,29 @@ def test_a_price_acts_through_its_elasticity(rng):
     assert_follows(times, usual(times) * (price / 3) ** -2, 7, 0.15, {"price": price})
 
 
+@cases("seed", range(3))
+def test_a_noisy_elasticity_goes_on_beyond_its_range(seed):
+    price = np.r_[np.random.default_rng(seed).uniform(2, 3, 400), 1.5, 1]
+    table = table_of(days(402), 1000 / price**2, noise=0.1, seed=seed, price=price)
+    assert_allclose(ahead(table, 2, ["price"]).y, [444, 1000], rtol=0.15)
+
+
+def test_an_effect_may_bend(rng):
+    heat = np.r_[rng.uniform(-10, 35, 400), -5, 5, 30]
+    assert_follows(days(403), 100 + 5 * np.abs(heat - 15), 3, 0.08, {"heat": heat})
+
+
+def test_a_category_may_be_called_no(rng):
+    kind = np.r_[rng.choice(["no", "tv", "deep"], 300, p=[0.7, 0.15, 0.15]), ["tv", "no", "deep"]]
+    factors = pd.Series(kind).map({"no": 1, "tv": 1.5, "deep": 3}).to_numpy()
+    assert_follows(days(303), usual(days(303)) * factors, 3, 0.05, {"kind": kind})
+
+
+def test_a_past_column_of_too_few_rows_is_said_to_have_no_effect():
+    with pytest.warns(UserWarning, match="past has little or no effect"):
+        Forecaster().fit(led(1, 30), past=["enquiries"])
+
+
 def led(lead, rows=700):
     """Sales follow the enquiries of `lead` days before, which nothing foretells."""
     enquiries = np.random.default_rng(lead).normal(50, 10, rows + lead)
@@ -382,6 +444,17 @@ def test_pooling_does_not_spoil_a_series_unlike_the_rest():
     for table in past, plan:
         table.loc[table.shop == "s00", "promotion"] ^= True
     assert_allclose(of_shops(past, plan).y, truth, rtol=0.06)
+
+
+def test_a_pooled_backtest_sees_no_later_row_of_any_series():
+    past = shops()[0]
+    past = past[(past.shop > "s03") | (past.t < "2024-05-20")]  # four series end earlier
+    spoiled = past.assign(y=past.y.where((past.t < "2024-05-13") | (past.shop <= "s03"), 5.0))
+    first, second = (
+        Forecaster().backtest(each, 7, 1, exog="promotion", series="shop").forecasts
+        for each in (past, spoiled)
+    )
+    assert_frame_equal(first[first.shop <= "s03"], second[second.shop <= "s03"], check_exact=True)
 
 
 @cases("shop", ["s00", "s03"])

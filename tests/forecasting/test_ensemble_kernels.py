@@ -188,7 +188,11 @@ class Reference:
 
     def known_part(self, transform, clocks):
         part = np.zeros(len(clocks))
-        for at, (now, earlier) in enumerate(transform["effects"].reshape(2, -1).T):
+        lines, tents = np.split(transform["effects"], [2 * self.known["ahead"]])
+        for at, heights in zip(self.known["curved"], tents.reshape(-1, 3), strict=False):
+            knots = np.linspace(self.known["low"][at], self.known["high"][at], 5)
+            part += np.interp(self.table[-len(clocks) :, at], knots, [0, *heights, 0])
+        for at, (now, earlier) in enumerate(lines.reshape(2, -1).T):
             x = self.table[-len(clocks) - 1 :, at]
             mean, low, high = (self.known[name][at] for name in ("mean", "low", "high"))
             if not transform["log"]:
@@ -222,20 +226,21 @@ class Reference:
         for value, predictions in zip(values, self.unscaled(paths), strict=True):
             self.stale = self.stale + 1 if np.isnan(value) else 0
             if not self.stale:
-                change = abs(predictions - value) - self.errors
-                self.errors = self.errors + change / self.blend["memory"]
+                errors = abs(predictions - value)
+                if 0 < value < self.blend["lowest"]:
+                    errors *= min(self.blend["lowest"] / value, 100)
+                errors /= max(min(errors / self.blend["usual"]) / self.blend["shock"], 1)
+                self.errors = self.errors + (errors - self.errors) / self.blend["memory"]
 
     def forecast(self, rows):
         inputs, parts = self.read(rows, True)
         pairs = zip(self.members, parts, strict=True)
         paths = self.unscaled([member.forecast(inputs) + part for member, part in pairs])
         trusted = np.array([each["effects"].size > 0 for each in self.transforms])
-        sums, weights = trusted & [not each["log"] for each in self.transforms], self.weights(10**9)
-        if weights[sums].sum() >= 0.1 * weights.sum():
-            trusted = sums
-        if trusted[0]:
+        trusted &= [each["log"] == self.known["by_factor"] for each in self.transforms]
+        if trusted.any():
             low, high = self.known["low"], self.known["high"]
-            is_far = abs(self.table[-len(paths) :] - (low + high) / 2) > high - low
+            is_far = abs(self.table[-len(paths) :] - (low + high) / 2) > 0.7 * (high - low)
             paths[np.ix_(is_far[:, : self.known["ahead"]].any(axis=1), ~trusted)] = np.nan
         means = [
             trimmed_mean(row, self.weights(step), self.blend["trimmed"])

@@ -104,3 +104,26 @@ def check_wrong_fields(arrays, part, path):
 
 def test_a_wrong_field_of_the_library(arrays, tmp_path):
     check_wrong_fields(arrays, "library", tmp_path / "model.npz")
+
+
+def test_a_wrong_field_of_a_pool(arrays, tmp_path):
+    check_wrong_fields(arrays, "pools", tmp_path / "model.npz")
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        (("usual", 0), 7),
+        (("usual", 1), []),
+        (("usual", 4), 0),
+        (("usual", 5), 0),
+        (("weights",), []),
+        (("events", 0, 0), -1),
+        (("events", 0, 0), 2**70),
+        (("effects", 2), 2),
+        (("seasons", 1, 0), 1),
+        (("seasons", 0, 1), 1),
+    ],
+)
+def test_a_pool_that_could_not_fit_a_new_series_is_refused(arrays, tmp_path, path, value):
+    assert not is_loaded(with_field(arrays, ("pools", 0, *path), value), tmp_path / "model.npz")

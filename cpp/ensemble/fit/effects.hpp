@@ -17,10 +17,12 @@ struct Belief {
   }
 };
 
-// The Gram matrix of what a smoother with that weight fails to predict of each column, less the
+// From a level that stands still to one that is a random walk.
+inline constexpr double level_weights[] = {0.02, 0.1, 0.35, 1};
+
+// What a smoother with that weight fails to predict of each column, less the
 // mean of that at each phase.
-inline Eigen::MatrixXd gram_of_surprises(const Table& columns, const Indices& phases,
-                                         double weight) {
+inline Eigen::MatrixXd surprises_of(const Table& columns, const Indices& phases, double weight) {
   const Index rows = columns.rows(), period = largest(phases) + 1;
   Eigen::MatrixXd surprises(rows, columns.cols());
   Array counts = Array::Constant(period, 1e-9);
@@ -37,7 +39,7 @@ inline Eigen::MatrixXd gram_of_surprises(const Table& columns, const Indices& ph
   }
   // Effects drift, so later rows count more.
   surprises.array().colwise() *= Array::LinSpaced(rows, -0.25, 0.25).exp();
-  return surprises.transpose() * surprises;
+  return surprises;
 }
 
 // The posterior, from the Gram matrix of [regressors, target] over the noise's variance.
@@ -70,8 +72,9 @@ inline Belief fit_effects(Table columns, const Indices& phases, const Belief& pa
 
   Eigen::MatrixXd best;
   double noise = 1e300;
-  for (const double weight : {0.02, 0.1, 0.35, 1.0}) {
-    const Eigen::MatrixXd gram = gram_of_surprises(columns, phases, weight);
+  for (const double weight : level_weights) {
+    const Eigen::MatrixXd surprises = surprises_of(columns, phases, weight),
+                          gram = surprises.transpose() * surprises;
     Eigen::VectorXd line(size + 1);
     line << posterior(gram * 1e3, {shared.mean, wide}).mean.matrix(), -1;
     const Index freedom = spare - varies.count();

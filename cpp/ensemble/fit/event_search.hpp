@@ -281,10 +281,13 @@ class EventSearch {
         const bool is_named = candidates_[at].is_named();
         const double scatter = (3 * variance + tried.squares) /
                                (3 + std::max<Index>(tried.days - tried.parameters, 0));
-        const bool is_clear = tried.gain > (is_named ? 9 : 25) * std::max(scatter, variance);
-        if (!is_clear || tried.days < (is_named ? 1 : 2) || tried.gain <= most * (1 + 1e-9))
+        const double needed = is_named ? 9 : 25;
+        if (tried.gain <= std::max(needed * variance, most * (1 + 1e-9)) ||
+            tried.days < (is_named ? 1 : 2))
           continue;
-        if (chance_of(at, tried) < (is_named ? 0.05 : 1e-4)) best = at, most = tried.gain;
+        // Occurrences that differ in size must be all the less likely by chance.
+        const double allowed = tried.gain < needed * scatter ? 1e-6 : is_named ? 0.05 : 1e-4;
+        if (chance_of(at, tried) < allowed) best = at, most = tried.gain;
       }
       if (best < 0) break;
       chosen.push_back(best);

@@ -77,8 +77,13 @@ class Fit {
     const Table prior = weights(used, Eigen::placeholders::all).max(1e-6);
     const Array usual = scores.one_step()(used);
     // Sparse demand is forecast at its mean, and its members' forecasts are skewed.
-    model.blend = {prior.rowwise() / prior.colwise().sum(), usual, usual,
-                   std::max(history_.plan.horizon / 2.0, 14.0), history_.is_sparse ? 0.03 : 0.15};
+    model.blend = {prior.rowwise() / prior.colwise().sum(),
+                   usual,
+                   usual,
+                   std::max(history_.plan.horizon / 2.0, 14.0),
+                   5,
+                   std::max(history_.values.minCoeff(), 0.0),
+                   history_.is_sparse ? 0.03 : 0.15};
     round_to_float(model.blend.prior);
     round_to_float(model.blend.usual);
     model.blend.recent = model.blend.usual;
@@ -122,7 +127,7 @@ class Fit {
     for (Index at = 0; at < std::min<Index>(length(tried_), 2); ++at) {
       auto reserves = weights.middleRows(
           firsts_[at], std::min<Index>(length(tried_[at]->recipe().smoothers), 2));
-      reserves = reserves.max(1e-4);
+      reserves = reserves.max(1e-3);
     }
   }
 

@@ -36,7 +36,7 @@ class History {
     level_breaks(ordinary, task.rows.covariates.leftCols(plan.ahead), plan.cycle);
     known = ordinary == ordinary;
     model.unit = known.select(ordinary.abs(), 0).maxCoeff();
-    if (!(model.unit > 0)) model.unit = 1;
+    model.unit = model.unit > 0 ? std::max(model.unit, 1e-150) : 1;
     ordinary /= model.unit;
     uncertain = is_certain.select(missing, ordinary);
     // With many zeros the median is 0, and both logarithms and absolute errors would aim at it.
@@ -47,6 +47,8 @@ class History {
     values = bridged(ordinary);
     can_log =
         model.limits.floor >= 0 && values.minCoeff() >= 0 && values.maxCoeff() > 0 && !is_sparse;
+    model.covariates.by_factor = plan.ahead && can_log && acts_by_factor();
+    keep_clear_curves();
     choose_origins();
   }
 
@@ -73,11 +75,11 @@ class History {
 
   // With no `rounds` of learning its prior, it is what this series alone says.
   Belief effects(const Transform& transform, Index fitted_rows, int rounds) const {
-    const Index size = 2 * plan.ahead;
-    Belief prior{Array::Zero(size), Array::Zero(size)};
+    const Index size = 2 * plan.ahead, all = model.covariates.size_regressed();
+    Belief prior{Array::Zero(all), Array::Zero(all)};
     for (Index at = 0; transform.log && panel.effects.mean.size() && at < size; ++at) {
       const Index place = at + size * model.covariates.is_power(at % plan.ahead);
-      prior.mean[at] = panel.effects.mean[place],
+      prior.mean[at] = panel.effects.mean[place];
       prior.variance[at] = panel.effects.variance[place];
     }
     const Array target = transform.scaled(values) - panel_part(transform).head(rows);
@@ -104,23 +106,73 @@ class History {
  private:
   using Key = std::tuple<bool, bool, Indices, double, Index>;
 
-  // On the rows where the target is not NaN.
-  Belief regress(const Array& target, bool log, const Belief& prior, int rounds) const {
+  // The rows where the target is not NaN, and their phases in the longest season that has shown.
+  std::pair<Indices, Indices> rows_and_phases(const Array& target) const {
+    const auto has_shown = [&](Index period) {
+      return period * 5 <= target.size() && period % plan.seasons[0] == 0;
+    };
     Index season = length(plan.seasons) - 1;
-    while (season >= 0 &&
-           (plan.seasons[season] * 5 > target.size() || plan.seasons[season] % plan.seasons[0]))
-      --season;
+    while (season >= 0 && !has_shown(plan.seasons[season])) --season;
     Indices chosen, phases;
     for (Index row = 0; row < target.size(); ++row) {
       if (std::isnan(target[row])) continue;
       chosen.push_back(row);
       phases.push_back(season < 0 ? 0 : phase_of(inputs.clocks(row, season), plan.seasons[season]));
     }
-    Table columns(length(chosen), 2 * plan.ahead + 1);
-    columns.leftCols(2 * plan.ahead) =
-        model.covariates.regressors(inputs, log)(chosen, Eigen::placeholders::all);
+    return {chosen, phases};
+  }
+
+  // On as many of the regressors as the prior has.
+  Belief regress(const Array& target, bool log, const Belief& prior, int rounds) const {
+    const auto [chosen, phases] = rows_and_phases(target);
+    const Index size = prior.mean.size();
+    Table columns(length(chosen), size + 1);
+    columns.leftCols(size) = model.covariates.regressors(inputs, log)(chosen, Eigen::seqN(0, size));
     columns.rightCols(1) = target(chosen);
     return fit_effects(std::move(columns), phases, prior, rounds);
+  }
+
+  // Whether straight effects clearly leave smaller relative errors as factors than as sums. Tests
+  // can hardly tell, as inside their range networks and bends make up for the wrong form.
+  bool acts_by_factor() const {
+    const Array seen = (usable && uncertain > 0).select(values, missing),
+                none = Array::Zero(2 * plan.ahead);
+    const auto [chosen, phases] = rows_and_phases(seen);
+    if (length(chosen) < 10) return false;
+    double least[2] = {1e300, 1e300};
+    for (const bool log : {false, true}) {
+      const Array target = log ? Array(seen.log()) : seen,
+                  found = regress(target, log, {none, none}, 8).mean;
+      const Array rest =
+          target -
+          (model.covariates.regressors(inputs, log).topLeftCorner(rows, found.size()).matrix() *
+           found.matrix())
+              .array();
+      for (const double weight : level_weights) {
+        Array errors = surprises_of(rest(chosen), phases, weight);
+        if (!log) errors = (1 - errors / seen(chosen)).max(0.01).log();
+        least[log] = std::min(least[log], errors.square().sum() + 1e-20);
+      }
+    }
+    return length(chosen) * std::log(least[false] / least[true]) > 6;
+  }
+
+  // A bend that is owed to chance would spoil the forecasts of rare promotions.
+  void keep_clear_curves() {
+    Covariates& covariates = model.covariates;
+    if (covariates.curved.empty()) return;
+    const Array seen =
+        (usable && uncertain > (covariates.by_factor ? 0 : -1e300)).select(values, missing);
+    const Array none = Array::Zero(covariates.size_regressed());
+    const Belief found = regress(covariates.by_factor ? Array(seen.log()) : seen,
+                                 covariates.by_factor, {none, none}, 0);
+    const Array evidence = found.mean.square() / (found.variance + 1e-300);
+    Indices clear;
+    for (Index at = 0; at < length(covariates.curved); ++at) {
+      if (evidence.segment(2 * plan.ahead + 3 * at, 3).maxCoeff() > 25)
+        clear.push_back(covariates.curved[at]);
+    }
+    covariates.curved = clear;
   }
 
   // Or the days that a covariate explains would hide the events, or pass for some.
@@ -130,11 +182,13 @@ class History {
     const Array target =
         (task.rows.wild || !has_covariates_)
             .select(missing, log ? Array((seen > 0).select(seen.log(), missing)) : seen);
-    const Array none = Array::Zero(2 * plan.ahead),
-                found = regress(target, log, {none, none}, 8).mean;
-    const Table regressors = model.covariates.regressors(inputs, log).topRows(rows);
-    for (Index at = 0, later = plan.ahead; at < plan.ahead; ++at, ++later) {
-      search.leave_out(at, regressors.col(at) * found[at] + regressors.col(later) * found[later]);
+    const Array none = Array::Zero(model.covariates.size_regressed());
+    Table parts = model.covariates.regressors(inputs, log).topRows(rows);
+    parts.rowwise() *= regress(target, log, {none, none}, 8).mean.transpose();
+    for (Index at = 0; at < parts.cols(); ++at) {
+      const Index tent = at - 2 * plan.ahead;
+      search.leave_out(tent < 0 ? at % plan.ahead : model.covariates.curved[tent / 3],
+                       parts.col(at));
     }
   }
 
@@ -163,8 +217,7 @@ class History {
     const Table& clocks = task.rows.clocks;
     Mask is_certain = Mask::Constant(rows, false);
     if (model.limits.floor != 0) return is_certain;
-    model.zeros.push_back(
-        ZeroRule::fitted(ordinary, clocks, -1, 1, std::max<Index>(21, 3 * plan.cycle)));
+    model.zeros.push_back(ZeroRule::fitted(ordinary, clocks, -1, 1, plan.lull));
     for (Index at = 0;
          at < length(plan.seasons) && plan.seasons[at] * 5 <= rows && (ordinary == 0).any(); ++at) {
       const ZeroRule rule = ZeroRule::fitted(ordinary, clocks, at, plan.seasons[at], 5);

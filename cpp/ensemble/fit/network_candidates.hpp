@@ -26,7 +26,7 @@ class NetworkCandidates : public Candidates {
     Index count = 0;
     for (Index step = 0; step + recipe_.block <= first_origin() - memory_; ++step)
       count += is_fitted(step);
-    return count >= (recipe_.block > 1 ? 40 : 8);
+    return count >= (recipe_.block > 1 ? 12 : 8);
   }
 
   // For a readout across series: rows of [features, the next steps, how many of those come before

@@ -54,6 +54,7 @@ struct Recipe {
 struct Plan {
   Indices seasons;
   Index cycle;                  // the season within which events are told from ordinary rows, or 1
+  Index lull;                   // fewer zeros in a row than this are no end
   Index horizon;                // of the tests
   Index ahead;                  // the number of covariates known ahead
   Indices lags, past_lags;      // of the covariates
@@ -61,8 +62,8 @@ struct Plan {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("seasons", seasons), field("cycle", cycle), field("horizon", horizon),
-        field("ahead", ahead);
+    field("seasons", seasons), field("cycle", cycle), field("lull", lull),
+        field("horizon", horizon), field("ahead", ahead);
     field("lags", lags), field("past_lags", past_lags), field("recipes", recipes);
   }
 };

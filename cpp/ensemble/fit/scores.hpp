@@ -68,7 +68,7 @@ class Scores {
     // Going further by each one's own error would leave a single member, so the rest of the
     // evidence goes into finding those that offset each other. A large bonus would mislead in other
     // bands.
-    const double total = std::clamp(evidence(rows, horizon, boldness), 0.6, 60.0),
+    const double total = std::clamp(evidence(rows, horizon, boldness), 0.6 + 1.5 * boldness, 60.0),
                  scale = by_squares_ ? 2 : 1;
     const double steepness = std::min(total, 10.0) * scale;
     const Array bonuses = stacking_bonuses(sample_, merits - steepness * overall, by_squares_,

@@ -10,10 +10,13 @@ from echocast.forecasting.models.networks import Library
 from echocast.forecasting.options import Options
 from echocast.forecasting.series_model import Engine, SeriesModel
 from echocast.forecasting.tables import ids, reading
+from echocast.forecasting.tables.columns import Columns
 from echocast.forecasting.tables.ids import Key
 from echocast.forecasting.tables.reading import Reading, Rows
 from echocast.forecasting.tables.times.timeline import Timeline
 from echocast.forecasting.training import Pools
+
+_ROWS_FOR_PAST = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +54,7 @@ class Fitted:
         return replace(self, series=series)
 
 
-def remark_on(models: list[SeriesModel], options: Options) -> None:
+def remark_on(models: list[SeriesModel], options: Options, columns: Columns) -> None:
     """Warn of what the fit of these series could not do as usual, or as it was asked to."""
 
     def warn(remark: str, keys: list[Key]) -> None:
@@ -72,6 +75,11 @@ def remark_on(models: list[SeriesModel], options: Options) -> None:
         unused = [key for key, fit in fits if round(period) not in [s.lag for s in fit.seasons]]
         if period != 1:
             warn(f"season={period:g} has no effect, as {reason}.", unused)
+    if columns.past:
+        warn(
+            f"past has little or no effect, as it needs about {_ROWS_FOR_PAST} rows.",
+            [key for key, fit in fits if not fit.is_simple and fit.rows < _ROWS_FOR_PAST],
+        )
     if horizon := options.horizon:
         warn(
             f"errors cannot be measured as far as horizon={horizon:,}, as that needs "

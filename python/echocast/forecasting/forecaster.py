@@ -113,7 +113,7 @@ class Forecaster:
         work = [Work(track, track.end, track.end) for track in tracks]
         trainer.learn_pools(work)
         models = {model.track.key: model for model in trainer.fit(work)}
-        remark_on(list(models.values()), chosen)
+        remark_on(list(models.values()), chosen, how.columns)
         with self._turn:
             self._fitted = Fitted(chosen, how, models, trainer.library, trainer.pools)
             self._source = self._last_update = None

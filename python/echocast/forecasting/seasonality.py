@@ -33,6 +33,10 @@ class Calendar(Protocol):
     def counts_holidays(self) -> bool:
         """Whether its stretches have `holidays`."""
 
+    @property
+    def lull(self) -> int:
+        """Fewer steps of zeros than this may be a break, and no end."""
+
     def is_slow(self, rows: int) -> bool:
         """Whether its steps are about a month or longer, as far as can be told."""
 

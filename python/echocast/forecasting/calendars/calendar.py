@@ -37,6 +37,11 @@ class Calendar(NamedTuple):
         line = self.timeline
         return self.holidays is not None and (line.kind == "months" or line.step < DAY)
 
+    @property
+    def lull(self) -> int:
+        line = self.timeline
+        return 21 if line.kind == "counter" else max(round(3 * WEEK / line.mean_step), 10)
+
     def is_slow(self, rows: int) -> bool:
         line = self.timeline
         return rows < _LONGEST_SLOW if line.kind == "counter" else line.mean_step >= 4 * WEEK

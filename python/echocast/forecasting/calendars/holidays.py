@@ -5,12 +5,12 @@ import functools
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from echocast._base import checks, extras
+from echocast._base import checks, extras, rules
 from echocast.forecasting.tables.columns import as_table
 from echocast.forecasting.tables.times import dates as spelled
 
@@ -27,7 +27,7 @@ def checked(name: str, value: object) -> Given:
         return _code(name, value)
     if isinstance(value, pd.DataFrame):
         return from_table(value, name, None)
-    if not isinstance(value, Iterable) or isinstance(value, bytes):
+    if not rules.is_list(value):
         raise TypeError(f"{name} must be a country's code, {_EXAMPLE}; got {checks.show(value)}.")
     by_name = value if isinstance(value, Mapping) else {"holiday": value}
     dates = {str(key): _dates(f"{name}[{checks.show(key)}]", each) for key, each in by_name.items()}
@@ -47,11 +47,9 @@ def from_table(table: pd.DataFrame, name: str, dayfirst: bool | None) -> dict[st
             "Give holidays as one column of dates, and at most one of names."
         )
     days = spelled.read(table[dated[0]], dayfirst, np.zeros(len(table), int), None, None)[0]
-    names = (
-        table[others[0]].fillna("holiday").astype(str).to_numpy()
-        if others
-        else ["holiday"] * len(days)
-    )
+    names = ["holiday"] * len(days)
+    if others:
+        names = table[others[0]].astype("string").fillna("holiday").str.strip().tolist()
     return {key: _dates(name, each) for key, each in days.groupby(np.array(names))}
 
 
@@ -62,19 +60,14 @@ def _code(name: str, value: str) -> str:
         raise ValueError(f"{name}={checks.show(value)} is no country's code. Give one, {_EXAMPLE}.")
     parts = {each.upper(): each for each in countries[country]}
     if part and part not in parts:
-        choice = (
-            f"Choose from {checks.some_of(list(parts.values()), 60)}, or give" if parts else "Give"
-        )
-        raise ValueError(
-            f"{name}={checks.show(value)}: {country} has no part {part!r}. {choice} {country!r}."
-        )
+        choices = checks.some_of([country, *(f"{country}-{each}" for each in parts.values())], 20)
+        raise ValueError(f"{name}={checks.show(value)} is unknown. Choose from {choices}.")
     return f"{country}-{parts[part]}" if part else country
 
 
-def _dates(name: str, given: object) -> list[str]:
-    is_list = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+def _dates(name: str, given: Any) -> list[str]:
     dates = set()
-    for count, each in enumerate(given if is_list else [given]):  # type: ignore[arg-type,var-annotated]
+    for count, each in enumerate(given if rules.is_list(given) else [given]):
         if count == _MOST_DATES:
             raise ValueError(f"{name} has over {_MOST_DATES:,} dates. Give fewer.")
         try:

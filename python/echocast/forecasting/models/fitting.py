@@ -94,7 +94,9 @@ def job_for(tasks: Sequence[Task], pool: Pool) -> Job:
         shapes = [_turned(shapes_by_lag.get(each.lag), task, each) for each in own]
         outline = task.outline(own, tuple(at for at, shape in enumerate(shapes) if len(shape)))
         cycle = task.calendar.cycle(own, outline.rows)
-        plan = plans.plan_for(outline, cycle, task.choices.seed, pool.usual, pool.weights)
+        plan = plans.plan_for(
+            outline, cycle, task.calendar.lull, task.choices.seed, pool.usual, pool.weights
+        )
         given.append((task.for_kernel(own, outline.horizon), plan.kernel, shapes))
         seasons.append(own)
         used[plan.kernel] = plan.library

@@ -26,7 +26,12 @@ class Plan(NamedTuple):
 
 @functools.lru_cache(maxsize=2048)
 def plan_for(
-    outline: Outline, cycle: int, seed: int, usual: Outline | None, pooled: Sequence[Weights | None]
+    outline: Outline,
+    cycle: int,
+    lull: int,
+    seed: int,
+    usual: Outline | None,
+    pooled: Sequence[Weights | None],
 ) -> Plan:
     """`pooled` has the weights for each pooled recipe of a pool whose typical series is `usual`."""
     lags, past_lags = _covariate_lags(usual or outline)
@@ -45,7 +50,13 @@ def plan_for(
         for at, (recipe, each) in enumerate(zip(tried, weights, strict=True))
         if recipe and (each or not recipe.units)
     ]
-    fields = {"cycle": cycle, "lags": lags, "past_lags": past_lags, "recipes": described}
+    fields = {
+        "cycle": cycle,
+        "lull": lull,
+        "lags": lags,
+        "past_lags": past_lags,
+        "recipes": described,
+    }
     kernel = extension.kernels.ensemble.Plan(outline._asdict() | fields)
     return Plan(kernel, {each.id: each for each in weights if each})
 

@@ -138,7 +138,7 @@ def own_recipes(outline: Outline) -> list[tuple[bool, Recipe]]:
         drive=0.7,
         penalties=(1, 50) if has_past and rows < 25 * _MANY_ROWS else (50,),
         robust=True,
-        block=min(outline.horizon, _LONGEST_BLOCK),
+        block=min(outline.horizon, _LONGEST_BLOCK, max(rows // 6, 2)),
     )
     return [
         (True, replace(smoother, for_sparse=True)),

@@ -124,6 +124,7 @@ def _leading_zeros(values: Array) -> int:
     sold = np.flatnonzero(values)
     if not len(sold):
         return 0
-    share = 1 - (len(sold) - 0.5) / (len(values) - sold[0] + 1)
+    # The chance that rows drawn at random for its sales would all have come so late.
+    chance = np.prod(1 - sold[0] / (len(values) - np.arange(len(sold))))
     longest = np.diff(sold, append=len(values)).max() - 1
-    return int(sold[0]) if share ** sold[0] < 1e-3 and sold[0] > max(2 * longest, 2) else 0
+    return int(sold[0]) if chance < 1e-3 and sold[0] > max(2 * longest, 2) else 0

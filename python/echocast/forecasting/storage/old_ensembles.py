@@ -100,13 +100,22 @@ class Converter:
             "used": used.tolist(),
             "lags": [0, *lags],
             "past_lags": [],
+            "curved": [],
+            "by_factor": False,
         } | ranges
 
     def _blend(self, saved: Header) -> Header:
         prior, usual, recent = (
             self._numbers.take(saved[name], None) for name in ("prior", "usual", "recent")
         )
-        return saved | {"prior": prior[:, None], "usual": usual, "recent": recent, "trimmed": 0.25}
+        return saved | {
+            "prior": prior[:, None],
+            "usual": usual,
+            "recent": recent,
+            "shock": _NO_LIMIT,
+            "lowest": 0,
+            "trimmed": 0.25,
+        }
 
     def _transform(self, group: Header) -> Header:
         shift, floor = records.value(tuple[NonNegative | None, NonNegative], "log", group["log"])

@@ -1,6 +1,7 @@
 """The saved form of a Forecaster. Its series are a few long arrays, so that fleets load quickly."""
 
 import functools
+import itertools
 import json
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import asdict
@@ -13,6 +14,7 @@ from echocast._base.checks import Array
 from echocast._storage import archive
 from echocast._storage.archive import Header, require
 from echocast._storage.pool import Pool as Numbers
+from echocast.forecasting import jobs
 from echocast.forecasting.fitted import Fitted
 from echocast.forecasting.models import networks
 from echocast.forecasting.models.ensemble import Ensemble
@@ -25,6 +27,7 @@ from echocast.forecasting.tables.ids import Key
 from echocast.forecasting.tables.reading import LARGEST_VALUE, Reading
 from echocast.forecasting.tables.times import dates, time_parts
 from echocast.forecasting.tables.tracks import Track
+from echocast.forecasting.training import Trainer, Work
 
 
 def to_arrays(options: Options, fitted: Fitted | None) -> dict[str, Array]:
@@ -93,6 +96,7 @@ def from_arrays(arrays: Mapping[str, Array]) -> tuple[Options, Fitted | None]:
     fitted = Fitted(Options().changed(**fit["options"] | before), reading, series, library, pools)
     _check_fit(fitted, len(models))
     _check_models(fitted)
+    _check_pools(fitted)
     return options, fitted
 
 
@@ -208,3 +212,18 @@ def _check_models(fitted: Fitted) -> None:
             require(each.end == end and each.gaps < each.rows, "a count is wrong")
             wanted = width, width - columns.past_width, lags_of(each.seasons)
             require(next(facts) == wanted, "a model does not match its columns or seasons")
+
+
+def _check_pools(fitted: Fitted) -> None:
+    """Only a new series would use them, so a dense and a sparse one are fitted on trial."""
+    if not fitted.pools:
+        return
+    columns, engine = fitted.reading.columns, fitted.engine
+    tracks = {engine.calendar(m.track).frequency: m.track for m in fitted.series.values()}
+    trainer, work = Trainer(fitted.options, columns, jobs.Threads(1)), []
+    trainer.pools = fitted.pools
+    for track, sales in itertools.product(tracks.values(), [(1.0, 2, 1), (1.0, 0, 0)]):
+        values = np.tile(sales, (len(columns.targets), 1)).T
+        blank = np.zeros((3, columns.width)), np.zeros(values.shape, bool)
+        work.append(Work(Track(track.key, track.timeline, 0, 3, values, *blank), 3, 0))
+    trainer.fit(work)

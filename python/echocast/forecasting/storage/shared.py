@@ -93,8 +93,11 @@ def read_pools(saved: list[Header], library: Library, numbers: Numbers) -> Pools
             (pool.growth > 0).all() and (pool.effects[1] >= 0).all(),
             "a pool is not valid",
         )
-        pools[
-            records.value(Whole, "target", each["target"]),
-            records.read(Timeline, each["frequency"]),
-        ] = pool
+        frequency = records.read(Timeline, each["frequency"])
+        for period, length in seasons:
+            require(
+                not length or abs(length / frequency.mean_step - period) < 1,
+                "a season is not valid",
+            )
+        pools[records.value(Whole, "target", each["target"]), frequency] = pool
     return pools

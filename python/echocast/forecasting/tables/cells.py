@@ -18,6 +18,7 @@ _MISSING = re.compile(
     r"|[-–—.?]|--|-?nan|nat|n/?a|n\.a\.|<na>|null|none|#n/a|#nv|#[\w/]+[!?]", re.IGNORECASE
 )
 _BOOLEANS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_MARKS = _BOOLEANS | {"0": 0.0, "0.0": 0.0, "1": 1.0, "1.0": 1.0}
 # Not NFKC, which would read 10² as 102.
 _TO_ASCII = str.maketrans(
     "０１２３４５６７８９．，＋－−–％’\xa0\u202f\u2009", "0123456789.,+---%'   "
@@ -131,11 +132,16 @@ def kind_of(column: pd.Series) -> str:
     return "empty"
 
 
+def may_be_booleans(column: pd.Series) -> bool:
+    """Not if, as in no, tv and radio, other words stand beside only one of true and false."""
+    texts = {text.lower() for text in distinct(column)[1] if not is_missing(text)}
+    return len({_BOOLEANS[text] for text in texts & _BOOLEANS.keys()}) > 1 or texts <= _MARKS.keys()
+
+
 def as_booleans(column: pd.Series) -> pd.Series:
     """0.0 for false or no, 1.0 for true or yes, and NaN for a missing value."""
-    known = _BOOLEANS | {"0": 0.0, "0.0": 0.0, "1": 1.0, "1.0": 1.0}
     codes, texts = distinct(column)
-    values = np.array([np.nan if is_missing(t) else known.get(t.lower(), -1.0) for t in texts])
+    values = np.array([np.nan if is_missing(t) else _MARKS.get(t.lower(), -1.0) for t in texts])
     refuse(column, values[codes] < 0, "which is not true or false. Correct or empty the cell.")
     return pd.Series(values[codes], column.index, name=column.name)
 

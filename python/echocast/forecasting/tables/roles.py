@@ -196,6 +196,8 @@ def _is_fixed(table: pd.DataFrame, label: Label, series: list[Label]) -> bool:
 def _coding(column: pd.Series, role: str) -> Coding:
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     kind = "text" if is_categorical else cells.kind_of(column)
+    if kind == "boolean" and not cells.may_be_booleans(column):
+        kind = "text"
     if kind == "empty":
         raise ValueError(f"The covariate {column.name!r} has no values. Leave it out of {role}.")
     if kind == "number" and column.dtype.kind in "iuf" and groups.count(column) > 1:

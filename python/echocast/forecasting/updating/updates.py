@@ -53,6 +53,7 @@ def take(
     fitted: Fitted, new_rows: object, revise: bool, append: bool, executor: jobs.Runner | None
 ) -> tuple[Fitted, Update]:
     how, report = fitted.reading, Update()
+    jobs.Workers.of(executor, 1)  # refuses a wrong one, even if no series needs fitting
     table = reading.later_table("new_rows", new_rows, how)
     if table.empty:
         return fitted, report
@@ -86,7 +87,7 @@ def take(
     report.new_series, report.changed = tuple(track.key for track in added), result is not fitted
     if added:
         checks.warn(f"{ids.subject(list(report.new_series))}: new, and fitted to these rows.")
-        fits.remark_on([result.series[track.key] for track in added], fitted.options)
+        fits.remark_on([result.series[track.key] for track in added], fitted.options, how.columns)
     return result, report
 
 
