@@ -38,7 +38,7 @@ def m4_hourly(folder: Path) -> None:
     began = time.perf_counter()
     ours = Forecaster().fit(past).predict(48).set_index(["id", "hour"])
     took = time.perf_counter() - began
-    print(f"\nM4 Hourly: MASE {mase(ours['value']):.3f} (target 0.80) in {took:.1f} s")
+    print(f"\nM4 Hourly: MASE {mase(ours['value']):.3f} (target 0.735) in {took:.1f} s")
     for level, slack in (80, 5), (95, 3):
         covered = test.between(ours[f"value_lo_{level}"], ours[f"value_hi_{level}"]).mean()
         print(f"{level}% intervals cover {covered:.1%} (target within {slack} points)")

@@ -26,7 +26,9 @@ class Candidates {
     Index first = 0;
     for (const Indices& fold : history_.folds) {
       if (interrupt.stopped()) return;
-      if (!first || refits()) prepare(fold[0]);
+      // On many rows a mean shape or an effect hardly moves, so later folds can add to the first.
+      const bool is_settled = history_.rows > 2000 && recipe_.preparation.decay == 1;
+      if (!first || (refits() && !is_settled)) prepare(fold[0]);
       learn(fold[0]);
       Table steps(length(fold), std::min(history_.plan.horizon, history_.rows - fold[0]));
       for (Index at = 0; at < recipe_.candidates(); ++at) {

@@ -105,7 +105,8 @@ class NetworkCandidates : public Candidates {
         (history_.plan.ahead ? 10 : 2) * (standard_.maxCoeff() - standard_.minCoeff()) + 1e-3;
     low_ = standard_.minCoeff() - margin, high_ = standard_.maxCoeff() + margin;
 
-    table_.resize(steps_.size(), features_);
+    storage_.resize(steps_.size() * features_);
+    new (&table_) Eigen::Map<RowMatrix>(storage_.data(), steps_.size(), features_);
     SingleRunner runner(wiring_, library_);
     for (Index step = 0; step < steps_.size(); ++step) {
       runner.read(0, history_.inputs, step + memory_, true);
@@ -200,7 +201,7 @@ class NetworkCandidates : public Candidates {
 
   // The features of all recipes together would be large.
   void release() override {
-    if (table_.size() > 1 << 18) table_.resize(0, 0), is_prepared_ = false;
+    if (table_.size() > 1 << 18) storage_ = Buffer<double>(), is_prepared_ = false;
   }
 
   const Wiring& wiring_;
@@ -209,8 +210,9 @@ class NetworkCandidates : public Candidates {
   Interrupt& interrupt_;
   const Index window_, features_;
   double shift_ = 0, scale_ = 1, low_ = 0, high_ = 0;
-  Array standard_;                  // the steps, after a window of padding
-  RowMatrix table_;                 // the features that predict each step
+  Array standard_;                              // the steps, after a window of padding
+  Buffer<double> storage_;                      // on huge pages, where an Eigen matrix is not
+  Eigen::Map<RowMatrix> table_{nullptr, 0, 0};  // the features that predict each step
   std::vector<Smoother> smoothed_;  // before each step, if the steps are a smoother's errors
   RowMatrix gram_;
   Index factored_ = 0, fold_ = -1;

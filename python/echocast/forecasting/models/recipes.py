@@ -134,7 +134,7 @@ def own_recipes(outline: Outline) -> list[tuple[bool, Recipe]]:
         rates=(0.3, 0.1, 0.03),
         calendar=True,
         past=True,
-        units=2 * net.units,
+        units=min(2 * net.units, 208),
         drive=0.7,
         penalties=(1, 50) if has_past and rows < 25 * _MANY_ROWS else (50,),
         robust=True,
