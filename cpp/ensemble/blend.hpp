@@ -58,8 +58,13 @@ struct Blend {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("prior", prior), field("usual", usual), field("recent", recent), field("memory", memory),
-        field("shock", shock), field("lowest", lowest), field("trimmed", trimmed);
+    field("prior", prior);
+    field("usual", usual);
+    field("recent", recent);
+    field("memory", memory);
+    field("shock", shock);
+    field("lowest", lowest);
+    field("trimmed", trimmed);
   }
 
   void check(Index members) const {

@@ -53,9 +53,17 @@ struct Covariates {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("ahead", ahead), field("used", used), field("lags", lags), field("past_lags", past_lags);
-    field("mean", mean), field("gain", gain), field("low", low), field("high", high);
-    field("curved", curved), field("by_factor", by_factor), field("recent", recent);
+    field("ahead", ahead);
+    field("used", used);
+    field("lags", lags);
+    field("past_lags", past_lags);
+    field("mean", mean);
+    field("gain", gain);
+    field("low", low);
+    field("high", high);
+    field("curved", curved);
+    field("by_factor", by_factor);
+    field("recent", recent);
   }
 
   void check() const {

@@ -23,8 +23,11 @@ struct Event {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("code", code), field("factor", factor), field("share", share), field("shift", shift),
-        field("doubt", doubt);
+    field("code", code);
+    field("factor", factor);
+    field("share", share);
+    field("shift", shift);
+    field("doubt", doubt);
   }
 };
 
@@ -45,7 +48,8 @@ struct Events {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("list", list), field("weekdays", weekdays);
+    field("list", list);
+    field("weekdays", weekdays);
   }
 
   void check(Index covariates) const {

@@ -15,8 +15,11 @@ struct Limits {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("floor", floor), field("cap", cap), field("is_total", is_total),
-        field("is_whole", is_whole), field("last", last);
+    field("floor", floor);
+    field("cap", cap);
+    field("is_total", is_total);
+    field("is_whole", is_whole);
+    field("last", last);
   }
 
   static Limits fitted(const Array& values) {
@@ -90,7 +93,10 @@ struct ZeroRule {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("season", season), field("needed", needed), field("runs", runs), field("ended", ended);
+    field("season", season);
+    field("needed", needed);
+    field("runs", runs);
+    field("ended", ended);
   }
 
   void check(Index seasons) const {

@@ -17,8 +17,11 @@ struct Member {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("transform", transform), field("differences", differences), field("recent", recent);
-    field("smoother", smoother), field("network", network);
+    field("transform", transform);
+    field("differences", differences);
+    field("recent", recent);
+    field("smoother", smoother);
+    field("network", network);
   }
 
   void check(const Library& library) const {

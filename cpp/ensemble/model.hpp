@@ -32,11 +32,18 @@ struct Model {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("unit", unit), field("seasons", seasons), field("first_clocks", first_clocks),
-        field("covariates", covariates), field("events", events);
-    field("limits", limits), field("zeros", zeros), field("transforms", transforms),
-        field("members", members);
-    field("blend", blend), field("spread", spread), field("stale", stale);
+    field("unit", unit);
+    field("seasons", seasons);
+    field("first_clocks", first_clocks);
+    field("covariates", covariates);
+    field("events", events);
+    field("limits", limits);
+    field("zeros", zeros);
+    field("transforms", transforms);
+    field("members", members);
+    field("blend", blend);
+    field("spread", spread);
+    field("stale", stale);
   }
 
   // Whatever the kernels rely on to stay inside its arrays.

@@ -36,8 +36,12 @@ struct Wiring {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("weights", weights), field("lags", lags), field("rates", rates);
-    field("covariates", covariates), field("calendar", calendar), field("past", past);
+    field("weights", weights);
+    field("lags", lags);
+    field("rates", rates);
+    field("covariates", covariates);
+    field("calendar", calendar);
+    field("past", past);
   }
 
   Index averages() const { return 2 * rates.size(); }
@@ -204,10 +208,15 @@ struct NetworkPredictor {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("wiring", wiring), field("shift", shift), field("scale", scale), field("low", low),
-        field("high", high);
-    field("readout", readout), field("state", state), field("window", window),
-        field("rows_seen", rows_seen);
+    field("wiring", wiring);
+    field("shift", shift);
+    field("scale", scale);
+    field("low", low);
+    field("high", high);
+    field("readout", readout);
+    field("state", state);
+    field("window", window);
+    field("rows_seen", rows_seen);
   }
 
   void check(const Library& library) const {

@@ -39,14 +39,12 @@ struct Shocks {
   // `skipped` steps of no data come before the path. Their shocks are one, the draw `earlier`.
   template <class Path>
   void to_shares(Path&& path, const Array& deviations, Index skipped, double earlier) const {
-    double sum = skipped ? earlier * deviations[skipped - 1] * std::min(lasting, 1.0) : 0,
-           faded = 0;
-    double sum_variance =
-        skipped ? std::pow(deviations[skipped - 1] * std::min(lasting, 1.0), 2) : 0;
+    const double before = skipped ? deviations[skipped - 1] * std::min(lasting, 1.0) : 0;
+    double sum = earlier * before, faded = 0;
     for (Index step = 0; step < path.size(); ++step) {
       sum += lasting * path[step];
       faded = fading * faded + (1 - lasting) * path[step];
-      const double deviation = std::sqrt(deviations[step] * deviations[step] + sum_variance);
+      const double deviation = std::sqrt(deviations[step] * deviations[step] + before * before);
       path[step] = std::erfc(-(sum + faded) / deviation / std::sqrt(2.0)) / 2;
     }
   }
@@ -55,8 +53,10 @@ struct Shocks {
   Array responses(Index steps) const {
     Array result(steps);
     double part = 1 - lasting;
-    for (double& response : result)
-      response = lasting + part, part = std::abs(part) < 1e-30 ? 0 : part * fading;
+    for (double& response : result) {
+      response = lasting + part;
+      part = std::abs(part) < 1e-30 ? 0 : part * fading;  // subnormal numbers are slow
+    }
     return result;
   }
 
@@ -66,8 +66,9 @@ struct Shocks {
     double next = 0, covariance = 0, total = 0;
     for (Index step = 0; step < steps; ++step) {
       total += std::pow((response.head(steps - step) * gains.tail(steps - step)).sum(), 2);
-      if (step)
-        next += (covariance += response[step - 1] * response[step]) * gains[step - 1] * gains[step];
+      if (!step) continue;
+      covariance += response[step - 1] * response[step];
+      next += covariance * gains[step - 1] * gains[step];
     }
     return {next / (steps - 1), (total - steps) / (steps * (steps - 1))};
   }

@@ -13,8 +13,12 @@ struct Smoothing {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("weight", weight), field("trend_weight", trend_weight), field("damping", damping);
-    field("drift", drift), field("error", error), field("trend", trend);
+    field("weight", weight);
+    field("trend_weight", trend_weight);
+    field("damping", damping);
+    field("drift", drift);
+    field("error", error);
+    field("trend", trend);
   }
 
   // The level has not taken up all of the last error.

@@ -11,7 +11,8 @@ struct Shape {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("shares", shares), field("values", values);
+    field("shares", shares);
+    field("values", values);
   }
 
   void check() const {
@@ -59,7 +60,8 @@ struct SpreadPrior {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("shape", shape), field("growth", growth);
+    field("shape", shape);
+    field("growth", growth);
   }
 };
 
@@ -103,10 +105,15 @@ struct Spread {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("sizes", sizes), field("growth", growth), field("power", power), field("least", least),
-        field("shape", shape);
-    field("next_correlation", next_correlation), field("mean_correlation", mean_correlation),
-        field("discord", discord), field("chance", chance);
+    field("sizes", sizes);
+    field("growth", growth);
+    field("power", power);
+    field("least", least);
+    field("shape", shape);
+    field("next_correlation", next_correlation);
+    field("mean_correlation", mean_correlation);
+    field("discord", discord);
+    field("chance", chance);
   }
 
   void check() const {

@@ -12,7 +12,8 @@ struct Profile {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("season", season), field("shape", shape);
+    field("season", season);
+    field("shape", shape);
   }
 };
 
@@ -27,7 +28,10 @@ struct Transform {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("log", log), field("shift", shift), field("floor", floor), field("effects", effects);
+    field("log", log);
+    field("shift", shift);
+    field("floor", floor);
+    field("effects", effects);
     field("profiles", profiles);
   }
 

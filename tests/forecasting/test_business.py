@@ -169,7 +169,7 @@ def test_the_command_line_gives_the_same(tmp_path, monkeypatch):
     table = table_of(times, usual(times) * (1 + times.isin(FAIRS)), heat=np.arange(1230) % 11)
     table = pd.concat([table.assign(shop="a"), table[600:].assign(shop="b")])
     table.to_parquet("sales.parquet")
-    pd.DataFrame({"Day": FAIRS.strftime("%d.%m.%Y"), "Name": "fair"}).to_csv(
+    pd.DataFrame({"Day": FAIRS.strftime("%d.%m.%Y"), "Name": "fair", "Remark": "x"}).to_csv(
         "fairs.csv", sep=";", index=False
     )
     for line in [

@@ -13,7 +13,8 @@ struct Belief {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("mean", mean), field("variance", variance);
+    field("mean", mean);
+    field("variance", variance);
   }
 };
 

@@ -20,10 +20,14 @@ struct Report {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("outliers", outliers), field("error", error), field("is_simple", is_simple),
-        field("is_sparse", is_sparse);
-    field("horizons", horizons), field("roles", roles), field("merits", merits),
-        field("misses", misses);
+    field("outliers", outliers);
+    field("error", error);
+    field("is_simple", is_simple);
+    field("is_sparse", is_sparse);
+    field("horizons", horizons);
+    field("roles", roles);
+    field("merits", merits);
+    field("misses", misses);
   }
 };
 
@@ -74,19 +78,7 @@ class Fit {
       if (is_used[at]) used.push_back(at);
     }
     Model model = history_.model;
-    const Table prior = weights(used, Eigen::placeholders::all).max(1e-6);
-    const Array usual = scores.one_step()(used);
-    // Sparse demand is forecast at its mean, and its members' forecasts are skewed.
-    model.blend = {prior.rowwise() / prior.colwise().sum(),
-                   usual,
-                   usual,
-                   std::max(history_.plan.horizon / 2.0, 14.0),
-                   5,
-                   std::max(history_.values.minCoeff(), 0.0),
-                   history_.is_sparse ? 0.03 : 0.15};
-    round_to_float(model.blend.prior);
-    round_to_float(model.blend.usual);
-    model.blend.recent = model.blend.usual;
+    model.blend = blend_of(weights(used, Eigen::placeholders::all), scores.one_step()(used));
     add_members(model, is_used);
     const Table tested = model.blend.of(forecasts(Eigen::placeholders::all, used), truth.rows(), 0)
                              .reshaped(truth.rows(), truth.cols());
@@ -131,6 +123,22 @@ class Fit {
     }
   }
 
+  Blend blend_of(const Table& weights, const Array& errors) const {
+    Blend blend;
+    blend.prior = weights.max(1e-6);
+    blend.prior.rowwise() /= blend.prior.colwise().sum().eval();
+    blend.usual = errors;
+    round_to_float(blend.prior);
+    round_to_float(blend.usual);
+    blend.recent = blend.usual;
+    blend.memory = std::max(history_.plan.horizon / 2.0, 14.0);
+    blend.shock = 5;
+    blend.lowest = std::max(history_.values.minCoeff(), 0.0);
+    // Sparse demand is forecast at its mean, and its members' forecasts are skewed.
+    blend.trimmed = history_.is_sparse ? 0.03 : 0.15;
+    return blend;
+  }
+
   void add_members(Model& model, const Mask& is_used) {
     std::vector<std::vector<Member>> groups(tried_.size());
     parallel_for(length(tried_), threads_, interrupt_, [&](Index at) {
@@ -146,8 +154,10 @@ class Fit {
         const Transform* transform = &tried_[at]->transform();
         member.transform =
             std::find(transforms.begin(), transforms.end(), transform) - transforms.begin();
-        if (member.transform == length(transforms))
-          transforms.push_back(transform), model.transforms.push_back(*transform);
+        if (member.transform == length(transforms)) {
+          transforms.push_back(transform);
+          model.transforms.push_back(*transform);
+        }
         model.members.push_back(std::move(member));
       }
     }

@@ -17,8 +17,11 @@ struct Preparation {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("log", log), field("effects", effects), field("profiles", profiles),
-        field("decay", decay), field("differences", differences);
+    field("log", log);
+    field("effects", effects);
+    field("profiles", profiles);
+    field("decay", decay);
+    field("differences", differences);
   }
 };
 
@@ -37,11 +40,17 @@ struct Recipe {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("role", role), field("preparation", preparation), field("for_dense", for_dense),
-        field("for_sparse", for_sparse);
-    field("merits", merits), field("sparse_merit", sparse_merit);
-    field("smoothers", smoothers), field("wiring", wiring), field("penalties", penalties),
-        field("robust", robust), field("block", block);
+    field("role", role);
+    field("preparation", preparation);
+    field("for_dense", for_dense);
+    field("for_sparse", for_sparse);
+    field("merits", merits);
+    field("sparse_merit", sparse_merit);
+    field("smoothers", smoothers);
+    field("wiring", wiring);
+    field("penalties", penalties);
+    field("robust", robust);
+    field("block", block);
   }
 
   bool is_pooled() const { return wiring && !penalties.size(); }
@@ -62,9 +71,14 @@ struct Plan {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("seasons", seasons), field("cycle", cycle), field("lull", lull),
-        field("horizon", horizon), field("ahead", ahead);
-    field("lags", lags), field("past_lags", past_lags), field("recipes", recipes);
+    field("seasons", seasons);
+    field("cycle", cycle);
+    field("lull", lull);
+    field("horizon", horizon);
+    field("ahead", ahead);
+    field("lags", lags);
+    field("past_lags", past_lags);
+    field("recipes", recipes);
   }
 };
 
@@ -78,8 +92,11 @@ struct Panel {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("events", events), field("effects", effects), field("bonuses", bonuses),
-        field("boldness", boldness), field("errors", errors);
+    field("events", events);
+    field("effects", effects);
+    field("bonuses", bonuses);
+    field("boldness", boldness);
+    field("errors", errors);
   }
 };
 

@@ -14,8 +14,11 @@ struct Survey {
 
   template <class Archive>
   void fields(Archive& field) {
-    field("events", events), field("tested_codes", tested_codes), field("effects", effects),
-        field("shapes", shapes), field("samples", samples);
+    field("events", events);
+    field("tested_codes", tested_codes);
+    field("effects", effects);
+    field("shapes", shapes);
+    field("samples", samples);
   }
 
   static Survey of(const Task& task, const Panel& panel, const Library& library, Index most_samples,

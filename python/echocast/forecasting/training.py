@@ -37,11 +37,8 @@ class Trainer:
     def __init__(self, options: Options, columns: Columns, executor: jobs.Runner | None) -> None:
         self.pools: Pools = {}
         self.library: Library = {}
-        self._options, self._holidays, self._targets = (
-            options,
-            options.calendar_holidays,
-            len(columns.targets),
-        )
+        self._options, self._targets = options, len(columns.targets)
+        self._holidays = options.calendar_holidays
         self._choices = Choices(options.seed, options.season, options.horizon, columns.past_width)
         self._workers = jobs.Workers.of(executor, options.threads)
         # A task that the pools have learned from need not be prepared again.

@@ -12,9 +12,11 @@ import pandas as pd
 
 from echocast._base import checks, extras, rules
 from echocast.forecasting.tables.columns import as_table
+from echocast.forecasting.tables.names import plain
 from echocast.forecasting.tables.times import dates as spelled
 
 _MOST_DATES = 100_000
+_NAME_COLUMNS = ("name", "holiday", "event")
 _EXAMPLE = "such as 'US' or 'DE-BY', or your own dates, as {'name': ['2024-12-24', ...]}"
 
 Given = str | dict[str, list[str]]
@@ -41,10 +43,13 @@ def from_table(table: pd.DataFrame, name: str, dayfirst: bool | None) -> dict[st
     table = as_table(name, table)
     dated = [label for label in table.columns if spelled.holds_dates(table[label])]
     others = [label for label in table.columns if label not in dated]
+    if len(others) > 1:
+        others = [label for label in others if plain(label) in _NAME_COLUMNS] or others
     if len(dated) != 1 or len(others) > 1 or table.empty:
         raise ValueError(
             f"{name} has the columns {checks.show(list(table.columns))} and {len(table)} rows. "
-            "Give holidays as one column of dates, and at most one of names."
+            "Give holidays as one column of dates. If several others could name them, call one "
+            "'name'."
         )
     days = spelled.read(table[dated[0]], dayfirst, np.zeros(len(table), int), None, None)[0]
     names = ["holiday"] * len(days)

@@ -43,9 +43,7 @@ class Pool:
 
     usual: Outline | None = None  # its typical series
     seasons: Seasons = ()  # those that most of its series have
-    shapes: tuple[
-        Array, ...
-    ] = ()  # of those seasons under a logarithm, on the shared clock, or empty
+    shapes: tuple[Array, ...] = ()  # of each, under a logarithm and on the shared clock; or empty
     weights: tuple[Weights | None, ...] = ()  # for each pooled recipe
     events: tuple[Event, ...] = ()
     effects: Array = field(default_factory=lambda: np.zeros((2, 0)))  # means, and variances
@@ -86,14 +84,12 @@ def job_for(tasks: Sequence[Task], pool: Pool) -> Job:
         s.lag: shape for s, shape in zip(pool.seasons, pool.shapes, strict=True) if len(shape)
     }
     for task in tasks:
-        own = task.seasons
+        own, rows = task.seasons, task.span.stop - task.span.start
         if task.choices.season is None:
-            own = _with_usual(
-                own, pool.seasons, tuple(shapes_by_lag), task.span.stop - task.span.start
-            )
+            own = _with_usual(own, pool.seasons, tuple(shapes_by_lag), rows)
         shapes = [_turned(shapes_by_lag.get(each.lag), task, each) for each in own]
         outline = task.outline(own, tuple(at for at, shape in enumerate(shapes) if len(shape)))
-        cycle = task.calendar.cycle(own, outline.rows)
+        cycle = task.calendar.cycle(own, rows)
         plan = plans.plan_for(
             outline, cycle, task.calendar.lull, task.choices.seed, pool.usual, pool.weights
         )

@@ -41,10 +41,8 @@ def plan_for(
         for at, recipe in enumerate(tried)
     ]
     if usual:
-        tried, weights = (
-            [*tried, *(each for _, each in recipes.pooled_recipes(outline, usual))],
-            [*weights, *pooled],
-        )
+        tried += [recipe for _, recipe in recipes.pooled_recipes(outline, usual)]
+        weights += pooled
     described = [
         _described(recipe, at * _ROLES_A_RECIPE, each)
         for at, (recipe, each) in enumerate(zip(tried, weights, strict=True))
