@@ -51,10 +51,10 @@ class SeriesModel:
     def wild_rows(self, target: int) -> Array | None:
         """The same for all its rows."""
         track, ensemble = self.track, self.checkpoints[target]
-        if not self.outliers:
+        if not (count := self.outliers):
             return None
         covariates = track.covariates[: len(track.past)]
-        return outliers.find(track.past[:, target], covariates, ensemble.seasons, self.outliers)
+        return outliers.find(track.past[:, target], covariates, ensemble.seasons, count)
 
     @property
     def gaps(self) -> int:

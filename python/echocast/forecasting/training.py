@@ -11,6 +11,7 @@ from echocast.forecasting.calendars.calendar import Calendar
 from echocast.forecasting.models import fitting, pooling
 from echocast.forecasting.models.ensemble import Ensemble
 from echocast.forecasting.models.fitting import Pool
+from echocast.forecasting.models.gaps import filled
 from echocast.forecasting.models.networks import Library
 from echocast.forecasting.models.tasks import Choices, Task
 from echocast.forecasting.options import Options
@@ -89,7 +90,6 @@ class Trainer:
         if covariates.shape[1] and (assumed := track.assumed[:rows, target]).any():
             covariates = covariates.copy()
             for column in covariates.T:
-                if len(known := np.flatnonzero(~np.isnan(column))):
-                    column[assumed] = np.interp(np.flatnonzero(assumed), known, column[known])
+                column[assumed] = filled(column)[assumed]
         calendar = Calendar(track.timeline, self._holidays)
         return Task(track.values[:rows, target], covariates, calendar, self._choices)

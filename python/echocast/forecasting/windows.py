@@ -8,6 +8,7 @@ import numpy as np
 
 from echocast._base.checks import Array
 from echocast.forecasting import jobs
+from echocast.forecasting.models.gaps import filled
 from echocast.forecasting.models.tasks import Rows
 from echocast.forecasting.options import Options
 from echocast.forecasting.series_model import Engine, SeriesModel
@@ -139,5 +140,4 @@ def _last_cycle(values: Array, cycle: int) -> Array:
         return values[-cycle:]
     cycles = np.pad(values, (-len(values) % cycle, 0), constant_values=np.nan).reshape(-1, cycle)
     latest = cycles[-1 - np.isnan(cycles[::-1]).argmin(axis=0), np.arange(cycle)]
-    known = np.flatnonzero(~np.isnan(latest))
-    return np.interp(np.arange(cycle), known, latest[known])
+    return filled(latest)

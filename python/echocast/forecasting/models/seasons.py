@@ -3,6 +3,7 @@
 import numpy as np
 
 from echocast._base.checks import Array
+from echocast.forecasting.models.gaps import filled
 from echocast.forecasting.seasonality import Season
 
 # Periods so common that less evidence will do.
@@ -13,7 +14,8 @@ _LONGEST_DETECTED, _ROWS_TO_DETECT = 1500, 6000
 
 def detect(values: Array, known: list[Season]) -> list[Season]:
     """`known`, and the periods that the values show clearly beside them, shortest first."""
-    whitened = _whitened(_bridged(values[-_ROWS_TO_DETECT:]))
+    latest = filled(values[-_ROWS_TO_DETECT:])
+    whitened = _whitened(latest / (np.abs(latest).max() or 1))
     found = [season.lag for season in known]
     for lag in found:
         whitened = _without_period(whitened, lag)
@@ -37,13 +39,6 @@ def detect(values: Array, known: list[Season]) -> list[Season]:
             break
     new = set(found) - {season.lag for season in known}
     return sorted(known + [Season(lag) for lag in new])
-
-
-def _bridged(values: Array) -> Array:
-    """With straight lines over the gaps, and scaled to at most 1."""
-    if (is_gap := values != values).any():
-        values = np.interp(np.arange(len(values)), np.flatnonzero(~is_gap), values[~is_gap])
-    return values / (np.abs(values).max() or 1)
 
 
 def _whitened(values: Array) -> Array:

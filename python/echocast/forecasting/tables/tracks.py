@@ -65,9 +65,6 @@ class Track:
             assumed[new] = self.assumed[old]
         return type(self)(self.key, self.timeline, start, end, values, covariates, assumed)
 
-    def of_target(self, at: int) -> Self:
-        return replace(self, values=self.values[:, at, None], assumed=self.assumed[:, at, None])
-
     def on(self, timeline: Timeline) -> Self:
         """With the rows that hold something at their places on another timeline."""
         rows = np.flatnonzero(~np.isnan(np.hstack([self.values, self.covariates])).all(axis=1))
