@@ -64,6 +64,11 @@ struct CheckedRun : Run<Scalar> {
     return optional_view_of<Scalar, 3>(array, name, {members, rows, columns});
   }
 
+  KeptFeatures<Scalar> features(py::handle states, py::handle inputs) const {
+    return {output(states, "states", steps, network->units),
+            output(inputs, "inputs", steps, network->inputs())};
+  }
+
   // A row of diverged_at and a row of strayed_at.
   py::array new_marks() {
     py::array_t<std::int64_t> marks({Index(2), members});
@@ -87,9 +92,10 @@ struct CheckedRun : Run<Scalar> {
   }
 };
 
-using RowsTuple = std::tuple<py::object, Index, py::object>;   // series, start, exog
-using KeptTuple = std::tuple<py::object, Index, Index>;        // predictions, every, since_kept
-using NoiseTuple = std::tuple<py::object, py::object, Index>;  // sizes, keys, first_step
+using RowsTuple = std::tuple<py::object, Index, py::object>;  // series, start, exog
+using KeptTuple = std::tuple<py::object, Index, Index>;       // predictions, every, since_kept
+using TrackedTuple = std::tuple<py::object, py::object, py::object>;  // predictions, states, inputs
+using NoiseTuple = std::tuple<py::object, py::object, Index>;         // sizes, keys, first_step
 
 template <class Scalar>
 void drive(const Network<Scalar>& network, py::handle state, py::handle window, Index steps,
@@ -97,9 +103,7 @@ void drive(const Network<Scalar>& network, py::handle state, py::handle window, 
   const auto& [series, start, exog] = rows;
   CheckedRun run(network, state, window, steps, exog);
   run.take_series(series, start, steps);
-  run.execute(Drive<Scalar>{run.output(states, "states", steps, network.units),
-                            run.output(inputs, "inputs", steps, network.inputs())},
-              threads);
+  run.execute(Drive<Scalar>{run.features(states, inputs)}, threads);
 }
 
 template <class Scalar>
@@ -116,13 +120,15 @@ py::array open_loop(const Network<Scalar>& network, const Readout<Scalar>& reado
 
 template <class Scalar>
 py::array track(const Network<Scalar>& network, const Readout<Scalar>& readout, py::handle state,
-                py::handle window, Index steps, const RowsTuple& rows, py::handle predictions,
+                py::handle window, Index steps, const RowsTuple& rows, const TrackedTuple& kept,
                 int threads) {
   const auto& [series, start, exog] = rows;
+  const auto& [predictions, states, inputs] = kept;
   CheckedRun run(network, state, window, steps, exog);
   run.close_loop(readout);
   run.take_series(series, start, steps);
-  const Track<Scalar> job{run.output(predictions, "predictions", steps, network.outputs())};
+  const Track<Scalar> job{run.output(predictions, "predictions", steps, network.outputs()),
+                          run.features(states, inputs)};
   return run.marks_of(job, threads);
 }
 

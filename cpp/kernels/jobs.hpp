@@ -10,17 +10,28 @@
 
 namespace echocast {
 
+template <class Scalar>
+struct KeptFeatures {
+  View<Scalar, 3> states, inputs;
+
+  template <class Layout, class Worker>
+  EIGEN_ALWAYS_INLINE void keep(Index step, Loop<Layout>& loop, Window<Layout>& window,
+                                const Worker& worker) const {
+    if (inputs && worker.leads()) window.keep_inputs(step, inputs);
+    if (states) loop.keep_state(step, worker.share(states.shape[2]), states);
+  }
+};
+
 // Takes in the series, and keeps the features that are asked for.
 template <class Scalar>
 struct Drive {
   static constexpr bool predicts = false;
-  View<Scalar, 3> states, inputs;
+  KeptFeatures<Scalar> features;
 
   template <class Layout, class Worker>
   EIGEN_ALWAYS_INLINE void finish_step(Index step, Loop<Layout>& loop, Window<Layout>& window,
                                        const Worker& worker) const {
-    if (inputs && worker.leads()) window.keep_inputs(step, inputs);
-    if (states) loop.keep_state(step, worker.share(states.shape[2]), states);
+    features.keep(step, loop, window, worker);
     window.observe(step);
   }
 };
@@ -48,10 +59,12 @@ template <class Scalar>
 struct Track {
   static constexpr bool predicts = true;
   View<Scalar, 3> predictions;
+  KeptFeatures<Scalar> features;
 
   template <class Layout, class Worker>
   EIGEN_ALWAYS_INLINE void finish_step(Index step, Loop<Layout>& loop, Window<Layout>& window,
                                        const Worker& worker) const {
+    features.keep(step, loop, window, worker);
     if (worker.leads()) {
       loop.watch(step, window, loop.limit(), [&window, step](Index member, Index column) {
         return window.is_missing(member, step, column);
@@ -80,6 +93,14 @@ struct ClosedLoop {
       window.keep_prediction(predictions);
     }
   }
+};
+
+// A closed loop that keeps and watches nothing, for callers that work between its steps.
+struct Coast {
+  static constexpr bool predicts = true;
+
+  template <class Layout, class Worker>
+  void finish_step(Index, Loop<Layout>&, Window<Layout>&, const Worker&) const {}
 };
 
 template <class Scalar>

@@ -29,6 +29,16 @@ struct Readout {
     }
   }
 
+  // One member's, for all members of another run.
+  Readout(const Readout& all, Index member)
+      : recurrence(all.recurrence),
+        inputs(all.inputs),
+        of_state{all.of_state[member]},
+        of_inputs{all.of_inputs[member]},
+        read_inputs(all.read_inputs),
+        usual_range(all.usual_range),
+        limit(all.limit) {}
+
   bool fits(const Network<Scalar>& network) const {
     const Order &own = recurrence->order(), &other = network.recurrence->order();
     return (&own == &other || own.unit_of == other.unit_of) && inputs == network.inputs() &&

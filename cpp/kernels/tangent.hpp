@@ -32,14 +32,6 @@ struct LinearUnits : TanhUnits {
   }
 };
 
-// The job (jobs.hpp) of a tangent: a closed loop that keeps and watches nothing.
-struct Tangent {
-  static constexpr bool predicts = true;
-
-  template <class Layout>
-  void finish_step(Index, Loop<Layout>&, Window<Layout>&, const Soloist&) const {}
-};
-
 // Runs one member of `run`. `tangents` is a run whose members are the starting vectors, and whose
 // exog is 0. Returns the sum of the logarithm of each one's growth over the steps from `warmup` on.
 inline Eigen::ArrayXd sum_growth(const Run<double>& run, Index member, Run<double> tangents,
@@ -70,7 +62,7 @@ inline Eigen::ArrayXd sum_growth(const Run<double>& run, Index member, Run<doubl
     loop.advance(ClosedLoop<double>{}, step, window, one_step,
                  SlopeKeepingUnits{{}, slopes.data()});
     for (Index at = 0; at < count; ++at) {
-      loops[at].advance(Tangent{}, step, windows[at], one_step, LinearUnits{{}, slopes.data()});
+      loops[at].advance(Coast{}, step, windows[at], one_step, LinearUnits{{}, slopes.data()});
       basis.col(at) << Vector(loops[at].state(step + 1), units), Vector(windows[at].ring(), lagged);
     }
     // At every step: a reservoir can shrink some directions a thousandfold in one.

@@ -54,6 +54,7 @@ class Window {
     return cells_.data();
   }
 
+  Scalar* last_inputs() { return cells_.data(); }
   Scalar* ring() { return cells_.data() + inputs_size_; }
   Index ring_size() const { return ring_size_; }
   // Where the row being predicted goes, in place of the oldest.

@@ -68,7 +68,7 @@ class _Network:
         window: _Array,
         steps: int,
         rows: _Rows,
-        predictions: _Array | None,
+        kept: tuple[_Array | None, _Array | None, _Array | None],  # predictions, states, inputs
         threads: int,
         /,
     ) -> _Array: ...
@@ -123,6 +123,29 @@ class _Precision:
 
 float64: _Precision
 float32: _Precision
+
+_Map = tuple[tuple[int, ...], _Array, _Array]  # lags, projection, weights
+_Stretch = tuple[_Array, _Array, _Array, int, int]  # measured, covariates, estimate, first, end
+
+def run_filters(
+    network: _Network,
+    readout: _Readout,
+    filters: Sequence[_Array],  # states, windows, counts, surprises, latest
+    rows: _Array,
+    exog: _Array | None,
+    errors: _Array,
+    results: tuple[_Array | None, _Array | None, _Array | None],
+    threads: int,
+    /,
+) -> None: ...
+def map_rows(map: _Map, rows: _Stretch, /) -> _Array: ...
+def smooth(map: _Map, rows: _Stretch, variances: _Array, scores: _Array, /) -> _Array: ...
+def whitened_rows(
+    map: _Map, rows: _Stretch, variances: _Array, scales: _Array, /
+) -> tuple[_Array, float]: ...
+def learn(
+    factor: _Array, pivots: _Array, floors: _Array, rows: _Array, forgetting: _Array, /
+) -> _Array: ...
 
 # Values, the mask of wild ones, covariates, clocks and days.
 _SeriesRows = tuple[_Array | None, _Array | None, _Array, _Array, _Array | None]

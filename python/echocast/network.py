@@ -14,12 +14,13 @@ from echocast._base.checks import Array
 from echocast._engine import linearisation, loops
 from echocast._engine.model import Model
 from echocast._engine.state import StreamState, checked_state
-from echocast._esn import queries, summary
+from echocast._esn import queries, smooth, summary
 from echocast._esn.attributes import ALWAYS_ASSIGNABLE, NetworkAttributes
 from echocast._esn.datasets import read_dataset
 from echocast._esn.drawing import draw_training, pyplot
 from echocast._esn.ignored import warn_of_ignored
 from echocast._esn.settings import Settings
+from echocast._fit import denoising
 from echocast._fit.tuning import search
 from echocast._fit.tuning.splits import Strategy, check_strategy
 from echocast._storage import archive, foreign, initializers, networks
@@ -54,6 +55,8 @@ class EchoStateNetwork(NetworkAttributes):
         validation_metric: Replaces the score: a function of (forecast, truth), lower is better.
         noise: Noise on the training inputs, as a share of each column's std. If unset it is 0,
             unless the default search finds that models blow up without it.
+        denoise: Fit to the series without its measurement noise, and filter every history. If
+            unset, the default search does so where validation shows a gain.
         lags ([1]): How many steps back each input row lies.
         observed_idx: The columns that the network reads. It still predicts all of them.
         input_parameters: (N_param, L) values that tell the L training segments apart. They are
@@ -107,7 +110,11 @@ class EchoStateNetwork(NetworkAttributes):
             settings.recurrent_initializer.warn_if_ignoring(f"rho={settings.rho}")
         dataset = read_dataset(settings, data, exog)
         warn_of_ignored(settings, strategy, n_seeds, executor)
-        self._model = model = search.train(settings, dataset, strategy, n_seeds, executor)
+        self._model = model = denoising.train(
+            settings,
+            dataset,
+            lambda rows: search.train(settings, rows, strategy, n_seeds, executor),
+        )
         self._at_end = None
         if settings.verbose:
             print(
@@ -195,6 +202,19 @@ class EchoStateNetwork(NetworkAttributes):
         model, settings = self._trained(), self._settings
         inputs = queries.observed(model, settings, data, exog, input_parameters)
         return loops.open_loop(model, *inputs, settings.threads)
+
+    def smooth(
+        self,
+        data: ArrayLike,
+        exog: ArrayLike | None = None,
+        input_parameters: ArrayLike | None = None,
+    ) -> Any:
+        """The series without its measurement noise, in the same shape and with NaN filled.
+
+        Each value draws on the rows both before and after it. The dynamics are those that `train`
+        learned for denoising; if it learned none, they are learned from `data`.
+        """
+        return smooth.smooth(self._trained(), self._settings, data, exog, input_parameters)
 
     def step(self, u: ArrayLike, r: ArrayLike) -> tuple[Array, Array]:
         """One step for members in columns.
@@ -326,6 +346,8 @@ class EchoStateNetwork(NetworkAttributes):
         """The kernel's short way through a small, plain array, if that is what this is."""
         model = self._trained()
         if exog is not None or self._settings.upsample > 1 or not isinstance(series, np.ndarray):
+            return None
+        if model.denoises:
             return None
         input_map, shortcuts = model.input_map, model.readout.shortcuts
         if steps is not None:

@@ -14,21 +14,27 @@ from echocast._base.checks import Array
 from echocast._base.progress import progress_bar
 from echocast._base.seeds import Purpose
 from echocast._engine import health, long_runs, loops
+from echocast._engine.filters import Kept
 from echocast._engine.model import Model
+from echocast._engine.own_readouts import OwnReadouts
 from echocast._engine.state import StreamState, checked_state
 from echocast._esn import queries
 from echocast._esn.settings import Settings
+from echocast._fit import online, sturdy
 from echocast._storage import archive, streams
 
 if TYPE_CHECKING:
     from echocast._kernels_baseline import _StreamShortcuts
+    from echocast.network import EchoStateNetwork
 
 _ASSIGNABLE = ("state", "input_parameters")
 
 
 class _Current(NamedTuple):
     state: StreamState
+    model: Model  # with the stream's own readouts, if it has any
     shortcut: "_StreamShortcuts | None"  # takes small calls, in place on the state's arrays
+    mover: "_StreamShortcuts | None"  # the same, unless a filter has to move too
 
 
 class Stream:
@@ -40,6 +46,7 @@ class Stream:
     """
 
     __slots__ = ("__weakref__", "_current", "_model", "_settings", "_turn")
+    _current: _Current
     _turn: threading.Lock
 
     def __init__(self, settings: Settings, model: Model, state: StreamState) -> None:
@@ -48,7 +55,7 @@ class Stream:
                 "A Stream's settings, model and state come from a network. Call esn.stream()."
             )
         self._settings, self._model = settings, model
-        self._move_to(state)
+        self._move_to(state, is_first=True)
         locks.give_turn(self)
 
     def observe(self, rows: ArrayLike, exog: ArrayLike | None = None) -> Self:
@@ -58,9 +65,11 @@ class Stream:
             rows: One row (D,) or several (T, D); for a batch, (B, D) or (B, T, D). NaN is a
                 missing value, for which the prediction that `track` gives stands in.
             exog: The covariates of those rows.
+
+        A network that denoises filters them, as `assimilate` does. Others take them as exact.
         """
         with self._turn:
-            shortcut = self._current.shortcut
+            shortcut = self._current.mover
             if not (shortcut and exog is None and shortcut.observe(rows)):
                 self._take_in(rows, exog, keep=False)
         return self
@@ -73,6 +82,56 @@ class Stream:
         with self._turn:
             return self._current.state.shape.restore(self._take_in(rows, exog, keep=True))
 
+    def assimilate(
+        self, rows: ArrayLike, noise: ArrayLike | None = None, exog: ArrayLike | None = None
+    ) -> Self:
+        """Weigh noisy measurements against the model by a Kalman filter, and return the stream.
+
+        Args:
+            rows: As for `observe`, with NaN for whatever was not measured. Columns that the
+                network does not read count too.
+            noise: Their standard deviation in the data's units, for all columns or for each.
+                The default is the network's `measurement_noise`.
+            exog: The covariates of those rows.
+        """
+        with self._turn:
+            state, model, settings = self._current.state, self._current.model, self._settings
+            errors = sturdy.with_noise(self._model, queries.noise_of(model, noise))
+            table, known = queries.measurements(model, settings, state, rows, exog, uses_all=True)
+            is_untried = not (state.filters or state.readouts or model.denoises)
+            if is_untried and (Wout := sturdy.sturdier(model, errors)) is not None:
+                readouts = OwnReadouts.shared(model, Wout, state.members)
+                state, model = replace(state, readouts=readouts), readouts.in_model(model)
+            threads = settings.threads
+            self._end_at(loops.after_observing(model, state, table, known, threads, Kept(), errors))
+        return self
+
+    def learn(
+        self, rows: ArrayLike, forgetting: ArrayLike = 1.0, exog: ArrayLike | None = None
+    ) -> Self:
+        """`observe`, and fit this stream's own readout to the rows too. The network is unchanged.
+
+        Args:
+            rows: As for `observe`, with every column. A row with NaN is not learned.
+            forgetting: What each row multiplies the weight of all earlier ones by, in (0, 1].
+            exog: The covariates of those rows.
+        """
+        with self._turn:
+            state, model, settings = self._current.state, self._model, self._settings
+            table, known = queries.measurements(model, settings, state, rows, exog, uses_all=True)
+            factors = queries.forgetting_of(forgetting, table.shape[1], settings.upsample)
+            queries.require_targets(model, table)
+            learned = online.after_learning(model, state, table, known, factors, settings.threads)
+            self._end_at(learned)
+        return self
+
+    def network(self) -> "EchoStateNetwork":
+        """A network with this stream's readout, whose forecasts go on from where it stands."""
+        from echocast.network import EchoStateNetwork
+
+        model = online.model_at(self._model, self.state, self._settings.N_wash)
+        return EchoStateNetwork._assemble(self._settings, model)
+
     def forecast(self, n_steps: int, exog: ArrayLike | None = None) -> Array:
         """The rows that `advance` would give. The stream stays where it is.
 
@@ -81,9 +140,12 @@ class Stream:
         shortcut = self._current.shortcut
         if shortcut and exog is None and (rows := shortcut.forecast(n_steps)) is not None:
             return rows
-        state, steps = self.state, checks.integer("n_steps", n_steps, 0, rules.MAX_STEPS)
-        state, future = queries.closed_loop(self._model, self._settings, state, exog, steps)
-        return loops.forecast(self._model, state, steps, future, self._settings.threads)
+        (state, model), steps = (
+            self._snapshot(),
+            checks.integer("n_steps", n_steps, 0, rules.MAX_STEPS),
+        )
+        state, future = queries.closed_loop(model, self._settings, state, exog, steps)
+        return loops.forecast(model, state, steps, future, self._settings.threads)
 
     def advance(
         self, n_steps: int, every: int = 1, out: Array | None = None, exog: ArrayLike | None = None
@@ -103,7 +165,7 @@ class Stream:
         run = None
         try:
             with self._turn:
-                state, shortcut = self._current
+                state, _, _, shortcut = self._current
                 is_plain = exog is None and out is None and type(every) is int and every == 1
                 if shortcut and is_plain and (rows := shortcut.advance(n_steps)) is not None:
                     return rows
@@ -138,6 +200,7 @@ class Stream:
                             state = self._current.state
                             queries.require_settled(self._model, self._settings, state)
                             steps = min(rows * run.every - int(state.counts[1]) % run.every, left)
+                            run.model = self._current.model
                             ahead = None if future is None else future[:, done:]
                             chunk = run.advance(
                                 state, steps, ahead, None, lambda at: show(at, total), done
@@ -157,6 +220,8 @@ class Stream:
     ) -> "Stream":
         """A new batch with `members` variants of each of this stream's members, side by side.
 
+        After noisy measurements they are drawn from the filter's uncertainty.
+
         Args:
             members: How many.
             perturbation: Gaussian noise on the latest row, once, as a share of each column's std.
@@ -168,8 +233,10 @@ class Stream:
         perturbation = checks.number("perturbation", perturbation, 0, 1e3)
         noise, seed = checks.number("noise", noise, 0, 1e3), rules.seed("seed", seed)
         queries.require_room_for_members(self._model, count * state.members)
-        state = state.repeated(count)
+        filters, state = state.filters, replace(state, filters=None).repeated(count)
         latest, rng = state.window[:, -1], Purpose.ENSEMBLE.generator(seed)
+        if filters:
+            state.reservoir[:], state.window[:] = filters.draws(count, rng)
         latest += np.where(input_map.disturbable, perturbation, 0) * rng.standard_normal(
             latest.shape
         )
@@ -182,7 +249,7 @@ class Stream:
         It looks `n_steps` ahead: by default 1,000, or as far as `exog` goes. If it cannot, for
         lack of covariates or of rows to settle on, the result is "not checked", which is false.
         """
-        model, settings, state = self._model, self._settings, self.state
+        (state, model), settings = self._snapshot(), self._settings
         if n_steps is not None:
             steps = checks.integer("n_steps", n_steps, health.FEWEST_STEPS, rules.MAX_STEPS)
         elif exog is None and model.input_map.exog_columns:
@@ -224,11 +291,7 @@ class Stream:
     @property
     def state(self) -> StreamState:
         """A snapshot, small and picklable. Assign it to any stream of the same model."""
-        while True:
-            state = self._current.state
-            steps, snapshot = state.steps, state.copy()
-            if state.steps == steps:  # no other thread's shortcut came in between
-                return snapshot
+        return self._snapshot()[0]
 
     @state.setter
     def state(self, state: StreamState) -> None:
@@ -290,14 +353,26 @@ class Stream:
         Stream.__init__(self, *streams.read(archive.header_of(arrays), arrays))
 
     def _take_in(self, rows: ArrayLike, exog: ArrayLike | None, keep: bool) -> Any:
-        model, settings, state = self._model, self._settings, self._current.state
+        state, model, settings = self._current.state, self._current.model, self._settings
         table, known = queries.measurements(model, settings, state, rows, exog)
-        predictions = np.empty(table.shape, model.reservoir.dtype) if keep else None
-        self._move_to(
-            loops.after_observing(model, state, table, known, settings.threads, predictions)
+        dtype, errors = model.reservoir.dtype, model.errors if model.denoises else None
+        kept = Kept(np.empty(table.shape, float if errors else dtype) if keep else None)
+        self._end_at(
+            loops.after_observing(model, state, table, known, settings.threads, kept, errors)
         )
-        loops.raise_if_diverged(self._current.state, state.steps)
-        return predictions
+        return None if kept.predictions is None else kept.predictions.astype(dtype, copy=False)
+
+    def _end_at(self, state: StreamState) -> None:
+        first_step = self._current.state.steps
+        self._move_to(state)
+        loops.raise_if_diverged(state, first_step)
+
+    def _snapshot(self) -> tuple[StreamState, Model]:
+        while True:
+            state, model, _, _ = self._current
+            steps, snapshot = state.steps, state.copy()
+            if state.steps == steps:  # no other thread's shortcut came in between
+                return snapshot, model
 
     def _at(self, state: StreamState) -> "Stream":
         return Stream(self._settings, self._model, state)
@@ -315,9 +390,14 @@ class Stream:
 
     def _long_run(self, every: int) -> long_runs.LongRun:
         every = checks.integer("every", every, 1, rules.MAX_STEPS)
-        return long_runs.LongRun(self._model, every, self._settings.threads, self._move_to)
+        return long_runs.LongRun(self._current.model, every, self._settings.threads, self._move_to)
 
-    def _move_to(self, state: StreamState) -> None:
+    def _move_to(self, state: StreamState, is_first: bool = False) -> None:
         """In one assignment, so that neither Ctrl-C nor another thread finds it half moved."""
-        shortcut = None if self._settings.upsample > 1 else loops.shortcuts_for(self._model, state)
-        self._current = _Current(state, shortcut)
+        model = self._model
+        if state.readouts:
+            is_same = not is_first and state.readouts is self._current.state.readouts
+            model = self._current.model if is_same else state.readouts.in_model(model)
+        shortcut = None if self._settings.upsample > 1 else loops.shortcuts_for(model, state)
+        mover = None if state.filters or model.denoises else shortcut
+        self._current = _Current(state, model, shortcut, mover)

@@ -12,6 +12,7 @@ class Purpose(enum.IntEnum):
     NOISE = 3
     SEARCH = 4
     ENSEMBLE = 5
+    SMOOTHER = 6
 
     def seed(self, parent: int | None) -> int:
         """32 bits, which every library's `seed=` accepts. A parent of None gives fresh entropy."""

@@ -41,8 +41,9 @@ class LongRun:
         members = [slice(None)] if state.shape.batched else []  # the index before the time axis
         leg, done, kept = self._leg_steps(state), 0, 0
         while done < steps and len(state.diverged) < state.members:
-            count, state = min(leg, steps - done), state.copy()
+            count = min(leg, steps - done)
             covariates = None if exog is None else exog[:, done : done + count]
+            state = loops.after_coasting(self.model, state, count, covariates, self.threads)
             rows = loops.advance(self.model, state, count, covariates, self.threads, self.every)
             result[*members, kept : kept + rows.shape[1]] = state.shape.restore(rows)
             done, kept = done + count, kept + rows.shape[1]

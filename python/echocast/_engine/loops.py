@@ -1,6 +1,5 @@
 """Runs a trained model: open loop on observed rows, closed loop on its own predictions."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +9,7 @@ from echocast._base.checks import Array
 from echocast._base.errors import DivergenceError
 from echocast._engine.compiled import kernels_for
 from echocast._engine.divergence import raise_if_marked
+from echocast._engine.filters import Errors, Filters, Kept, only_read
 from echocast._engine.model import Model, Position
 from echocast._engine.network import Network, Noise
 from echocast._engine.parts import InputMap
@@ -46,10 +46,42 @@ def synchronise(
     return Position(states, last_rows(history, max(network.input_map.lags)), history.shape)
 
 
+def after_history(
+    model: Model,
+    history: Series,
+    exog: Series | None,
+    threads: int,
+    parameters: Array | None = None,
+) -> Position:
+    """Where the history ends: as it was given or, if the model denoises, as it is filtered."""
+    if not model.denoises:
+        return synchronise(model.network, history, exog, threads, parameters)
+    groups, parts = equally_long(history), []
+    for members in groups:
+        rows = history.stack(members)
+        covariates = _covariates_from_row_1(exog, parameters, members, rows.shape[1] - 1)
+        parts.append(_filtered(model, rows[:, 0], rows[:, 1:], covariates, threads, Kept()))
+    filters = Filters.joined(parts).select(np.concatenate(groups).argsort())
+    states, window = filters.means("float64")
+    rows, states = model.input_map.restored(window), states.astype(model.reservoir.dtype)
+    return Position(states, rows, history.shape, filters=filters)
+
+
+def _filtered(
+    model: Model, first: Array, rest: Array, exog: Array | None, threads: int, kept: Kept
+) -> Filters:
+    assert model.errors
+    filters = Filters.at_rest(model.network, first, model.errors, model.warming or 0)
+    rows = only_read(model.input_map, rest)
+    return filters.after(model.readout, rows, exog, model.errors, threads, kept)
+
+
 def shortcuts_for(model: Model, state: StreamState) -> "_StreamShortcuts | None":
     """Small calls that work in place on the state's arrays, if nothing else needs attention."""
     input_map = model.input_map
     if state.noise or state.unsettled or state.diverged or input_map.exog_columns:
+        return None
+    if model.readout.Wout.ndim == 3:
         return None
     axes = state.shape.batched, state.shape.flat, input_map.reads_one_of_several
     arrays = state.reservoir, state.window, state.counts, state.parameters[:, None]
@@ -76,25 +108,53 @@ def advance(
     return rows
 
 
+def after_coasting(
+    model: Model, state: StreamState, steps: int, exog: Array | None, threads: int
+) -> StreamState:
+    """A copy whose filters have taken the closed-loop steps that it is about to take."""
+    if not state.filters:
+        return state.copy()
+    exog = with_parameters(exog, state.parameters, steps)
+    filters = state.filters.after_coasting(model.readout, steps, exog, threads)
+    return state.copy(filters=filters)
+
+
 def after_observing(
     model: Model,
     state: StreamState,
     rows: Array,
     exog: Array | None,
     threads: int,
-    predictions: Array | None = None,
+    kept: Kept,
+    errors: Errors | None = None,
 ) -> StreamState:
-    """The state after these rows, in which the model's prediction stands in for NaN."""
-    state, steps, too_early = state.copy(), rows.shape[1], None
-    if state.unsettled:
-        too_early, held, unsettled = _while_unsettled(model.input_map, state.unsettled, rows)
-        rows, state = np.where(too_early, held[:, 1:], rows), replace(state, unsettled=unsettled)
+    """The state after these rows. With their `errors` they are filtered.
+
+    Without, they are exact, and the model's prediction stands in for NaN.
+    """
+    steps, before, too_early, unsettled = rows.shape[1], state.unsettled, None, None
+    if before:
+        too_early, held, unsettled = _while_unsettled(model.input_map, before, rows)
     exog = with_parameters(exog, state.parameters, steps)
-    marks = model.network.observe(
-        model.readout, state.reservoir, state.window, rows, exog, threads, predictions
-    )
-    if predictions is not None and too_early is not None:
-        np.copyto(predictions, held[:, :-1], where=too_early)
+    if errors:
+        warming = before.rows_needed if before else 0
+        filters = state.filters or Filters.around(
+            model.network, state.reservoir, state.window, errors, warming
+        )
+        filters = filters.after(model.readout, rows, exog, errors, threads, kept)
+        state, marks = state.copy(unsettled=unsettled, filters=filters), None
+        state.reservoir[:], state.window[:] = filters.means("float64")
+    else:
+        state = state.copy(unsettled=unsettled, filters=None)
+        if too_early is not None:
+            rows = np.where(too_early, held[:, 1:], rows)
+        marks = model.network.observe(
+            model.readout,
+            *(state.reservoir, state.window, rows, exog),
+            *(threads, kept.predictions, kept.features),
+        )
+    if kept.predictions is not None and too_early is not None:
+        np.copyto(kept.predictions, held[:, :-1], where=too_early)
     state.record(steps, 0, marks)
     return state
 
@@ -157,10 +217,16 @@ def open_loop(
         rows = series.stack(members)
         steps = len(exog.segments[members[0]]) - 1 if exog else rows.shape[1]
         covariates = _covariates_from_row_1(exog, parameters, members, steps)
-        predictions, marks = model.network.open_loop(
-            model.readout, rows, steps, covariates, threads
-        )
-        raise_if_marked(marks, members)
+        if model.denoises:
+            later = np.concatenate([rows[:, 1:], np.full_like(rows[:, :1], np.nan)], axis=1)
+            kept = Kept(predictions := np.empty((len(rows), steps, rows.shape[2])))
+            _filtered(model, rows[:, 0], later[:, :steps], covariates, threads, kept)
+            predictions = predictions.astype(model.reservoir.dtype, copy=False)
+        else:
+            predictions, marks = model.network.open_loop(
+                model.readout, rows, steps, covariates, threads
+            )
+            raise_if_marked(marks, members)
         too_early = min(model.rows_to_settle - 1, steps)
         predictions[:, :too_early] = rows[:, :too_early]
         return predictions

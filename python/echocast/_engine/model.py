@@ -1,12 +1,15 @@
 """A trained model: a network, its readout, where its data ended and how its fit went."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from echocast._base.checks import Array
 from echocast._base.rules import Count, NonNegative, Real
 from echocast._engine.compiled import cached
+from echocast._engine.delay_map import DelayMap
+from echocast._engine.filters import Errors, Filters
 from echocast._engine.network import Network, Readout
 from echocast._engine.parts import InputMap, Reservoir, checksum
 from echocast._engine.series import Names, Shape
@@ -47,6 +50,14 @@ class Position:
     rows: Array  # (members, longest lag, columns), in the caller's units
     shape: Shape
     rows_needed: Array | None = None  # by each member to settle, if any is short of them
+    filters: Filters | None = None  # of a model that denoises; the rest is then their mean
+
+
+class Information(NamedTuple):
+    """How firmly a fit holds each direction of its weights: XᵀX + penalty = rootᵀ root + tikh."""
+
+    root: Array
+    tikh: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +70,15 @@ class Model:
     names: Names = Names()  # noqa: RUF009 (it is a tuple)
     search: SearchRecord | None = None
     rows_to_settle: int = 1  # from rest, before a prediction means anything
+    errors: Errors | None = None  # not known for one taken over, or saved before format 5
+    smoother: DelayMap | None = None
+    # If it denoises: the rows after the first that a filter takes as they are, from rest.
+    warming: int | None = None
+    information: Information | None = None  # it is not saved
+
+    @property
+    def denoises(self) -> bool:
+        return self.warming is not None
 
     @cached
     def input_map(self) -> InputMap:
@@ -96,5 +116,4 @@ class Model:
 
     @cached
     def _widened(self) -> "Model":
-        network = replace(self.network, reservoir=replace(self.reservoir, dtype="float64"))
-        return replace(self, network=network, readout=network.readout(self.readout.Wout))
+        return replace(self, network=self.network.in_float64, readout=self.readout.in_float64)

@@ -4,7 +4,7 @@ Arrays are (member, time, column). A run moves `states` and `window` on in place
 each member's first step that diverged, and in a second row the first that strayed, or -1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -49,9 +49,23 @@ class Network(Compiled["_Network"]):
     def usual_range(self) -> Array:
         return divergence.usual_range(self.input_map.standardised(self.input_map.extent))
 
-    def readout(self, Wout: Array) -> "Readout":
+    @property
+    def in_float64(self) -> "Network":
+        return self if self.reservoir.dtype == "float64" else self._widened
+
+    @cached
+    def _widened(self) -> "Network":
+        return replace(self, reservoir=replace(self.reservoir, dtype="float64"))
+
+    def readout(self, Wout: Array, extent: Array | None = None) -> "Readout":
         """From (features, columns) for all members, or from a stack with one for each."""
-        return Readout(self, Wout)
+        return Readout(self, Wout, extent)
+
+    def split(self, features: Array) -> tuple[Array, Array | None]:
+        """The parts of (..., features or more) that take r and, if it is a feature, u."""
+        units = self.reservoir.units
+        inputs = features[..., units : self.features - 1] if self.feature_map.with_inputs else None
+        return features[..., :units], inputs
 
     def at_rest(self, members: int) -> Array:
         return np.zeros((members, self.reservoir.units), self.reservoir.dtype)
@@ -93,13 +107,16 @@ class Network(Compiled["_Network"]):
         exog: Array | None,
         threads: int,
         predictions: Array | None = None,
+        features: Array | None = None,
     ) -> Array:
         """Take in rows, in which the prediction stands in for NaN. Gives the marks."""
         steps, given = rows.shape[1], (rows, 0, exog)
+        kept_states, kept_inputs = (None, None) if features is None else self.split(features)
         if predictions is None and not np.isnan(rows.sum()):  # the readout has nothing to do
-            self.kernel.drive(states, window, steps, given, None, None, threads)
+            self.kernel.drive(states, window, steps, given, kept_states, kept_inputs, threads)
             return np.full((2, len(states)), -1)
-        return self.kernel.track(readout.kernel, states, window, steps, given, predictions, threads)
+        results = predictions, kept_states, kept_inputs
+        return self.kernel.track(readout.kernel, states, window, steps, given, results, threads)
 
     def closed_loop(
         self,
@@ -138,6 +155,15 @@ class Readout(Compiled["_Readout"]):
 
     network: Network
     Wout: Array  # (features, columns), or (members, features, columns)
+    extent: Array | None = None  # of the rows that it has learned, if wider than the network's
+
+    @property
+    def in_float64(self) -> "Readout":
+        return self if self.network.reservoir.dtype == "float64" else self._widened
+
+    @cached
+    def _widened(self) -> "Readout":
+        return replace(self, network=self.network.in_float64)
 
     @cached
     def shortcuts(self) -> "_Shortcuts":
@@ -146,16 +172,20 @@ class Readout(Compiled["_Readout"]):
         return kernels_for(dtype).Shortcuts(self.network.kernel, self.kernel, LARGEST_VALUE[dtype])
 
     def __getstate__(self) -> dict[str, object]:
-        return {"network": self.network, "Wout": self.Wout}
+        return {"network": self.network, "Wout": self.Wout, "extent": self.extent}
 
     def _compile(self) -> "_Readout":
         network, input_map = self.network, self.network.input_map
-        stack = self.Wout if self.Wout.ndim == 3 else self.Wout[None]
-        shift, scale = input_map.output_scaling
+        stack = input_map.standardised_weights(
+            self.Wout if self.Wout.ndim == 3 else self.Wout[None]
+        )
         # The kernel's weights give standardised rows, and have a row for every input.
         rows = network.reservoir.units + input_map.inputs + 1
         weights = np.zeros((len(stack), rows, input_map.columns))
-        weights[:, : stack.shape[1] - 1] = stack[:, :-1] / scale
-        weights[:, -1] = (stack[:, -1] - shift) / scale
+        weights[:, : stack.shape[1] - 1] = stack[:, :-1]
+        weights[:, -1] = stack[:, -1]
         kernels = kernels_for(network.reservoir.dtype)
-        return kernels.Readout(network.kernel, weights, network.usual_range, divergence.LIMIT)
+        usual = network.usual_range
+        if self.extent is not None:
+            usual = divergence.usual_range(input_map.standardised(self.extent))
+        return kernels.Readout(network.kernel, weights, usual, divergence.LIMIT)

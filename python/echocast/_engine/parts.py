@@ -79,6 +79,23 @@ class InputMap:
         lagged = [self.scaling[:, list(self.observed)]] * len(self.lags)
         return np.hstack([*lagged, self.scaling[:, self.columns :]])
 
+    def restored(self, rows: Array) -> Array:
+        """The inverse of `standardised`."""
+        return rows * self.output_scaling[1] + self.output_scaling[0]
+
+    def restored_weights(self, weights: Array) -> Array:
+        """A Wout, from weights that give standardised rows. The last feature is the constant."""
+        shift, scale = self.output_scaling
+        Wout = weights * scale
+        Wout[-1] += shift
+        return Wout
+
+    def standardised_weights(self, Wout: Array) -> Array:
+        """The inverse of `restored_weights`, also of a stack."""
+        weights = Wout / self.output_scaling[1]
+        weights[..., -1, :] = self.standardised(Wout[..., -1, :])
+        return weights
+
     @property
     def wiring(self) -> Wiring:
         taps = np.array(list(itertools.product(self.lags, self.observed)), np.int64).reshape(-1, 2)

@@ -1,18 +1,22 @@
 """All that a closed loop needs to go on from where it stands."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from echocast._base import checks, rules
 from echocast._base.checks import Array
 from echocast._engine.divergence import marked
+from echocast._engine.filters import Filters
 from echocast._engine.model import Model, Position
+from echocast._engine.network import Network
+from echocast._engine.own_readouts import OwnReadouts
 from echocast._engine.series import Shape
 
 _BY_MEMBER = ("reservoir", "window", "parameters", "diverged_at", "strayed_at", "noise_keys")
 ARRAYS = (*_BY_MEMBER, "counts")
+_Part = TypeVar("_Part", Filters, OwnReadouts)
 
 
 class Unsettled(NamedTuple):
@@ -47,16 +51,20 @@ class StreamState:
     fingerprint: int  # of the model
     noise: float = 0.0
     unsettled: Unsettled | None = None
+    filters: Filters | None = None  # since the last noisy measurements
+    readouts: OwnReadouts | None = None
 
     @classmethod
     def at(cls, model: Model, position: Position, parameters: Array) -> Self:
         unmarked = np.empty((3, len(position.states)), np.int64)
         unmarked.fill(-1)
         window, counts = model.network.window(position.rows), np.zeros(2, np.int64)
+        if position.filters:  # the rows have been through the data's units, and lost last bits
+            window = position.filters.means(model.reservoir.dtype)[1]
         diverged_at, strayed_at, keys = unmarked
         arrays = position.states.copy(), window, parameters, diverged_at, strayed_at, keys, counts
         unsettled = unsettled_if_any(position.rows_needed, position.rows[:, -1])
-        return cls(*arrays, position.shape, model.fingerprint, unsettled=unsettled)
+        return cls(*arrays, position.shape, model.fingerprint, 0.0, unsettled, position.filters)
 
     @property
     def members(self) -> int:
@@ -70,33 +78,48 @@ class StreamState:
     def diverged(self) -> dict[int, int]:
         return marked(self.diverged_at)
 
-    def copy(self) -> Self:
+    def copy(self, **changes: Any) -> Self:
         arrays = {name: getattr(self, name).copy() for name in ARRAYS}
-        return type(self)(**vars(self) | arrays)
+        return type(self)(**vars(self) | arrays | changes)
 
     def __getstate__(self) -> dict[str, object]:
-        unsettled = self.unsettled and tuple(self.unsettled)
-        return vars(self) | {"shape": vars(self.shape), "unsettled": unsettled}
+        """Of built-in types and arrays only, so that our classes are free to change."""
+        return vars(self) | {
+            "shape": vars(self.shape),
+            "unsettled": self.unsettled and tuple(self.unsettled),
+            "filters": self.filters and self.filters.arrays(),
+            "readouts": self.readouts and self.readouts.arrays(),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"unsettled": None, "filters": None, "readouts": None} | state)
         if isinstance(state["shape"], dict):
-            unsettled = state["unsettled"] and Unsettled(*state["unsettled"])
-            vars(self).update(shape=Shape(**state["shape"]), unsettled=unsettled)
+            vars(self).update(
+                shape=Shape(**state["shape"]),
+                unsettled=self.unsettled and Unsettled(*state["unsettled"]),
+                filters=self.filters and Filters.from_arrays(state["filters"]),
+                readouts=self.readouts and OwnReadouts.from_arrays(state["readouts"]),
+            )
 
     def select(self, members: Array, batched: bool = True) -> Self:
         arrays = {name: getattr(self, name)[members] for name in _BY_MEMBER}
-        shape = replace(self.shape, batched=batched)
-        unsettled = self.unsettled.select(members) if self.unsettled else None
-        return replace(self, **arrays, counts=self.counts.copy(), shape=shape, unsettled=unsettled)
+        return replace(
+            self,
+            **arrays,
+            counts=self.counts.copy(),
+            shape=replace(self.shape, batched=batched),
+            unsettled=self.unsettled.select(members) if self.unsettled else None,
+            filters=self.filters and self.filters.select(members),
+            readouts=self.readouts and self.readouts.select(members),
+        )
 
     def repeated(self, count: int) -> Self:
         """A batch with that many of each member, side by side."""
         return self.select(np.arange(self.members).repeat(count))
 
-    def record(self, steps: int, since_kept: int, marks: Array) -> None:
+    def record(self, steps: int, since_kept: int, marks: Array | None) -> None:
         """Note the outcome of a run that has moved `reservoir` and `window` on."""
-        if marked(marks[1]):  # no member diverges without straying
+        if marks is not None and marked(marks[1]):  # no member diverges without straying
             for known, new in zip((self.diverged_at, self.strayed_at), marks, strict=True):
                 np.copyto(known, self.steps + new, where=(known < 0) & (new >= 0))
         for member in self.diverged:  # no infinity may reach a saved file
@@ -147,7 +170,32 @@ def checked_state(model: Model, state: object) -> StreamState:
         fingerprint=model.fingerprint,
         noise=rules.non_negative("state.noise", state.noise),
         unsettled=_checked_unsettled(state.unsettled, members, input_map.columns),
+        filters=checked_part(Filters, "state.filters", state.filters, model.network, members),
+        readouts=checked_part(
+            OwnReadouts, "state.readouts", state.readouts, model.network, members
+        ),
     )
+
+
+def checked_part(
+    kind: type[_Part], name: str, part: object, network: Network, members: int
+) -> _Part | None:
+    """A copy of the filters or the readouts, if they can be those of this network."""
+    if part is None:
+        return None
+    if not isinstance(part, kind):
+        raise TypeError(f"{name} must be as the stream gave it, got {checks.show(part)}.")
+    arrays, layout = part.arrays(), part.layout(network, members)
+    for key, shape in layout.items():
+        is_count = key in ("counts", "coasted", "of_member")
+        limit, label = 2.0**62 if is_count else 1e300, f"{name}.{key}"
+        values = checks.finite(label, checks.shaped(label, arrays[key], shape), limit)
+        if (is_count or key in ("errors", "pivots", "floors")) and values.min() < 0:
+            raise ValueError(f"{label} must not be negative, got {values.min():g}.")
+        arrays[key] = values.astype(np.int64 if is_count else float, order="C")
+    if arrays.get("of_member", np.array(0)).max() >= len(arrays.get("Wout", [0])):
+        raise ValueError(f"{name}.of_member names a readout that is not there.")
+    return kind.from_arrays(arrays)
 
 
 def _not_as_given(name: str, value: object) -> TypeError:

@@ -65,6 +65,18 @@ class NetworkAttributes:
         return queries.rows_to_settle(self._trained(), self._settings)
 
     @property
+    def measurement_noise(self) -> Array | None:
+        """Its estimated standard deviation in each column, in the data's units.
+
+        It is None for a model that was taken over, or saved before release 0.5.0.
+        """
+        model = self._trained()
+        if model.errors is None:
+            return None
+        scale = model.input_map.output_scaling[1] * model.input_map.varying
+        return read_only(model.errors.measurement * scale, "float64")
+
+    @property
     def input_parameters(self) -> Array | None:
         """(N_param, L): for training, and the default of later calls. It can be assigned."""
         table = self._settings.input_parameters
@@ -98,7 +110,7 @@ class NetworkAttributes:
         model = self._trained()
         Wout = checks.shaped("Wout", value, model.readout.Wout.shape).copy()
         model, settings = (
-            dataclasses.replace(model, readout=model.network.readout(Wout)),
+            dataclasses.replace(model, readout=model.network.readout(Wout), information=None),
             self._settings,
         )
         self._model = settling.measured(model, settings.N_wash, settings.threads)
@@ -152,6 +164,8 @@ def _setting(name: str) -> property:
     def value(network: NetworkAttributes) -> object:
         if network._model and name in _HYPERPARAMETERS:
             return getattr(network._model.network.hyper, name)
+        if network._model and name == "denoise":
+            return network._model.denoises
         if network._model and network._model.search and name == "seed":
             return network._model.search.seed
         given = getattr(network._settings, "recurrent_initializer" if name == "topology" else name)

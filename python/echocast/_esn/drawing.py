@@ -115,7 +115,7 @@ def _draw_test(axes: Sequence["Axes"], settings: Settings, data: Dataset, model:
     exog = data.exog.stack([member]) if data.exog else None
     past_exog = None if exog is None else Series(exog[:, :start], shape)
     history = Series(rows[None, :start], shape)
-    position = loops.synchronise(model.network, history, past_exog, settings.threads)
+    position = loops.after_history(model, history, past_exog, settings.threads)
     future = None if exog is None else exog[:, start : start + len(truth)]
     window = model.network.window(position.rows)
     forecast = model.network.closed_loop(

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast._engine.loops import synchronise
+from echocast._engine.filters import only_read
+from echocast._engine.loops import after_history
 from echocast._engine.model import Model
 from echocast._engine.parts import InputMap
 from echocast._engine.series import LARGEST_VALUE, Series
@@ -61,7 +62,7 @@ def start(
         )
     require_room_for_members(model, len(series))
     series = series.every(settings.upsample, keep_last=True)
-    position = synchronise(model.network, series, covariates, settings.threads, parameters)
+    position = after_history(model, series, covariates, settings.threads, parameters)
     if (rows_needed := settling.rows_needed(model, series.lengths)) is not None:
         position = replace(position, rows_needed=rows_needed)
     return StreamState.at(model, position, parameters)
@@ -123,9 +124,17 @@ def parameters_for(model: Model, value: object, members: int, may_branch: bool =
 
 
 def measurements(
-    model: Model, settings: Settings, state: StreamState, rows: ArrayLike, exog: object
+    model: Model,
+    settings: Settings,
+    state: StreamState,
+    rows: ArrayLike,
+    exog: object,
+    uses_all: bool = False,
 ) -> tuple[Array, Array | None]:
-    """The rows and covariates of `Stream.observe`, each as (members, steps, columns)."""
+    """The rows and covariates of `Stream.observe`, each as (members, steps, columns).
+
+    With `uses_all` the columns that the network does not read count too, or are NaN if not given.
+    """
     input_map, stride = model.input_map, settings.upsample
     widths = input_map.columns, len(input_map.observed)
     named = by_name(rows, model.names.series, input_map.observed)
@@ -133,7 +142,9 @@ def measurements(
     if widths[1] < widths[0]:
         if named is rows or not hasattr(named, "iloc"):  # labels say what each value is
             _refuse_row_or_column(input_map, table, np.shape(named), state)
-        table = all_columns(input_map, table)
+        if not (uses_all and table.shape[2] == input_map.columns):
+            table = all_columns(input_map, table)
+            table = only_read(input_map, table) if uses_all or model.denoises else table
     checks.finite(
         "rows", state.shape.restore(table), LARGEST_VALUE[model.reservoir.dtype], allow_nan=True
     )
@@ -157,6 +168,50 @@ def measurements(
     if known.size < np.prod(wanted):
         return table[:, used], np.broadcast_to(known.reshape(wanted[1:]), wanted)[:, used]
     return table[:, used], known.reshape(wanted)[:, used]
+
+
+def noise_of(model: Model, noise: ArrayLike | None) -> Array:
+    """The standardised deviation of each column's measurements."""
+    input_map = model.input_map
+    if noise is None:
+        if model.errors is None:
+            raise ValueError(
+                "noise is needed, as this model came without an estimate of it. Pass noise=, the "
+                "standard deviation of the measurements in the data's units."
+            )
+        return model.errors.measurement
+    given = checks.real_array("noise", by_name(noise, model.names.series))
+    if given.shape not in [(), (1,), (input_map.columns,)] or not (given >= 0).all():
+        raise ValueError(
+            f"noise must be a standard deviation of 0 or more, or one for each of the "
+            f"{input_map.columns} column(s), got {checks.show(noise)}. Give it in the data's units."
+        )
+    scale = input_map.output_scaling[1]
+    return np.minimum(checks.finite("noise", given), 1e9 * scale) / scale
+
+
+def require_targets(model: Model, rows: Array) -> None:
+    """A network that reads only some columns still has to learn them all."""
+    input_map = model.input_map
+    if not input_map.reads_all and rows.size and np.isnan(rows[..., ~input_map.is_observed]).all():
+        raise ValueError(
+            f"rows holds only the columns {list(input_map.observed)}, but learning needs all "
+            f"{input_map.columns}. Give them all, or use observe()."
+        )
+
+
+def forgetting_of(forgetting: ArrayLike, steps: int, stride: int) -> Array:
+    """A factor for each step, from one for all rows or one for each."""
+    given = checks.real_array("forgetting", forgetting)
+    if given.shape not in [(), (steps * stride,)] or not ((given > 0) & (given <= 1)).all():
+        raise ValueError(
+            f"forgetting must be above 0 and at most 1, as one number or one for each of the "
+            f"{steps * stride} row(s), got {checks.show(forgetting)}. With 0.999 the last "
+            "thousand rows or so count, and with 1 all do."
+        )
+    return (
+        given.reshape(steps, stride).prod(axis=1) if given.ndim else np.full(steps, given**stride)
+    )
 
 
 def _refuse_row_or_column(
@@ -234,7 +289,7 @@ def closed_loop(
         return state, None
     if future.shape.batched and state.members == 1:
         require_room_for_members(model, len(future))
-        state = state.repeated(len(future))
+        state = replace(state, filters=None).repeated(len(future))
     return state, _future_rows(future, steps, settings.upsample)
 
 

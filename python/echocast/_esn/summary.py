@@ -41,6 +41,8 @@ def of_training(settings: Settings, model: Model | None) -> str:
     line = f"{settings.N_units} units, {origin} | {chosen}"
     if model.rows_to_settle > settings.N_wash + max(settings.lags):
         line += f" | settles in {model.rows_to_settle} steps, more than N_wash"
+    if model.denoises and model.errors:
+        line += f" | denoised, with noise up to {100 * model.errors.measurement.max():.2g}%"
     if search := model.search:
         line += f" | best of {len(search.evaluations)} evaluation(s)"
         if len(search.seed_scores) > 1:

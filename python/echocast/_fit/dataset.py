@@ -1,12 +1,23 @@
 """Training data, with the input map that was measured on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from echocast._base.checks import Array
+from echocast._engine.delay_map import DelayMap
+from echocast._engine.filters import Errors
 from echocast._engine.parts import InputMap
 from echocast._engine.series import Names, Series
+
+
+class Smoothed(NamedTuple):
+    """A model is fitted to this series, and filters the measured one with these errors."""
+
+    series: Series
+    errors: Errors
+    smoother: DelayMap
 
 
 @dataclass(frozen=True)
@@ -19,6 +30,11 @@ class Dataset:
     first_target: int
     fit_ends: list[int]
     names: Names = Names()  # noqa: RUF009 (it is a tuple)
+    smoothed: Smoothed | None = None
+
+    @property
+    def to_fit(self) -> Self:
+        return replace(self, series=self.smoothed.series, smoothed=None) if self.smoothed else self
 
     @property
     def fitted_rows(self) -> int:

@@ -107,6 +107,7 @@ class TrainingOptions:
     calibration: Annotated[Calibration | None, optional(Calibration.parse)] = None
     sparse: Annotated[bool | None, optional(checks.flag)] = None
     readout_input: Flag = True
+    denoise: Annotated[bool | None, optional(checks.flag)] = None
 
     def steps_in(self, duration: float) -> int:
         return round(min(duration / (self.dt * self.upsample), 1e18))

@@ -8,14 +8,19 @@ import numpy as np
 from echocast._base.checks import Array
 from echocast._base.seeds import Purpose
 from echocast._engine.compiled import stored_for_speed
-from echocast._engine.loops import last_rows, synchronise
+from echocast._engine.filters import Errors
+from echocast._engine.loops import after_history, last_rows
 from echocast._engine.model import Model, Position, Report
 from echocast._engine.network import Network, Readout
 from echocast._engine.parts import FeatureMap, Hyperparameters, Reservoir
 from echocast._fit import settling
 from echocast._fit.dataset import Dataset
+from echocast._fit.noise_level import roughness
 from echocast._fit.options import TrainingOptions
 from echocast._fit.ridge import Ridge, Solution, solver_for
+
+# Of the fit's factor, which a model keeps so that its streams can learn: about 4,200 features.
+_MOST_VALUES_KEPT = 18_000_000
 
 
 def draw_reservoir(options: TrainingOptions, inputs: int, seed: int | None) -> Reservoir:
@@ -45,7 +50,7 @@ class Training:
         data: Dataset,
         seed: int | None,
     ) -> None:
-        self._data, self._seed = data, seed
+        self._data, self._seed = data.to_fit, seed
         self.network = Network(data.input_map, reservoir, FeatureMap(options.readout_input), hyper)
         # After a pass over the data, each segment's state at the end of its fitted rows.
         self.states = self.network.at_rest(len(data.series))
@@ -57,7 +62,7 @@ class Training:
         """Float64 rows [features, target] in order. Each block overwrites the one before."""
         network, data = self.network, self._data
         block_rows, filled = min(block_limit, data.fitted_rows), 0
-        units, ones = network.reservoir.units, network.features - 1
+        ones = network.features - 1
         block = np.empty((block_rows, ones + 1 + data.series.columns), network.reservoir.dtype)
         self.states[:] = 0
         for member, (rows, end) in enumerate(zip(self._as_read(), data.fit_ends, strict=True)):
@@ -66,8 +71,7 @@ class Training:
             while start < end:
                 stop = min(end, start + block_rows - filled)
                 kept = block[None, filled : filled + stop - start]
-                inputs = kept[..., units:ones] if network.feature_map.with_inputs else None
-                self._drive(member, rows, start, stop, threads, kept[..., :units], inputs)
+                self._drive(member, rows, start, stop, threads, *network.split(kept))
                 kept[..., ones] = 1
                 kept[..., ones + 1 :] = data.input_map.standardised(
                     data.series.segments[member][start:stop]
@@ -88,10 +92,7 @@ class Training:
 
     def readout(self, solution: Solution) -> Readout:
         """The solution is for standardised targets."""
-        shift, scale = self._data.input_map.output_scaling
-        Wout = solution.weights * scale
-        Wout[-1] += shift
-        return self.network.readout(Wout)
+        return self.network.readout(self._data.input_map.restored_weights(solution.weights))
 
     def _drive(
         self,
@@ -136,21 +137,45 @@ def fit(
     """A model that can go on from the last row of the data."""
     training, threads = Training(options, reservoir, hyper, data, seed), options.threads
     ridge = training.factor(hyper.tikh, threads)
-    network, readout = training.network, training.readout(ridge.solve(hyper.tikh))
-    report = Report(data.fitted_rows, len(data.series), ridge.solver)
+    solution, report = (
+        ridge.solve(hyper.tikh),
+        Report(data.fitted_rows, len(data.series), ridge.solver),
+    )
     del ridge  # the largest thing held
 
-    if hyper.noise or data.fit_ends != data.series.lengths:
-        end = synchronise(network, data.series, data.exog, threads)
+    information = solution.information
+    model = Model(
+        training.network,
+        training.readout(solution),
+        report=report,
+        names=data.names,
+        errors=_errors(data, solution),
+        information=information if information.root.size <= _MOST_VALUES_KEPT else None,
+    )
+    model = settling.measured(model, options.N_wash, threads, data.to_fit)
+    if data.smoothed:
+        model = settling.with_filter(
+            replace(model, smoother=data.smoothed.smoother), options.N_wash
+        )
+    if data.smoothed or hyper.noise or data.fit_ends != data.series.lengths:
+        end = after_history(model, data.series, data.exog, threads)
     else:
         rows = last_rows(data.series, max(data.input_map.lags))
         end = Position(training.states, rows, data.series.shape)
-    model = Model(network, readout, end, report, data.names)
-    model = settling.measured(model, options.N_wash, threads, data)
 
     # The readout knows the states of the fitted segments, but not of those that were left out.
     left_out = np.array(data.fit_ends) <= data.first_target
     needed = settling.rows_needed(model, data.series.lengths)
     if needed is not None and needed[left_out].any():
-        return replace(model, end=replace(end, rows_needed=np.where(left_out, needed, 0)))
-    return model
+        end = replace(end, rows_needed=np.where(left_out, needed, 0))
+    return replace(model, end=end)
+
+
+def _errors(data: Dataset, solution: Solution) -> Errors:
+    """Without a smoother, what the fit leaves is noise as far as the series is rough."""
+    if data.smoothed:
+        return data.smoothed.errors
+    left = np.maximum(solution.losses, 0) / data.fitted_rows
+    noise = roughness(data.series.segments, data.fit_ends) / data.input_map.output_scaling[1]
+    noise = np.minimum(noise, np.sqrt(left))
+    return Errors(noise, np.sqrt(np.maximum(left - noise**2, 0)))

@@ -12,6 +12,7 @@ import numpy as np
 from echocast._base import checks, extension
 from echocast._base.checks import Array
 from echocast._base.waiting import interruptibly
+from echocast._engine.model import Information
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -21,6 +22,8 @@ class Solution(NamedTuple):
     # Minus twice the log marginal likelihood, up to a constant, with the penalty as a Gaussian
     # prior. It is lowest at the penalty that separates signal from noise best.
     misfit: float
+    losses: Array  # of each target: the minimised sum
+    information: Information
 
 
 class Ridge(ABC):
@@ -68,13 +71,15 @@ class Ridge(ABC):
             whole.rows += part.rows
         return whole
 
-    def _solution(self, weights: Array, tikh: float, pivots: Array, losses: Array) -> Solution:
-        """`pivots` multiply to the root of det(XᵀX + tikh); `losses` are the minimised sums."""
-        losses = losses[losses > 0]
-        if not (tikh and losses.size):
-            return Solution(weights, np.nan)
-        complexity = 2 * np.log(np.abs(pivots) / np.sqrt(tikh)).sum()
-        return Solution(weights, self.rows * np.log(losses).mean() + complexity)
+    def _solution(
+        self, weights: Array, tikh: float, pivots: Array, losses: Array, information: Information
+    ) -> Solution:
+        """`pivots` multiply to the root of det(XᵀX + tikh)."""
+        misfit, positive = np.nan, losses[losses > 0]
+        if tikh and positive.size:
+            complexity = 2 * np.log(np.abs(pivots) / np.sqrt(tikh)).sum()
+            misfit = self.rows * np.log(positive).mean() + complexity
+        return Solution(weights, misfit, losses, information)
 
     def _solve_by_svd(self, table: Array, tikh: float) -> Solution:
         X, Y = table[:, : self.features], table[:, self.features :]
@@ -89,7 +94,9 @@ class Ridge(ABC):
         gains = singular / (singular**2 + tikh)
         weights = right.T @ (gains[:, None] * (left.T @ Y))
         losses = np.square(X @ weights - Y).sum(axis=0) + tikh * np.square(weights).sum(axis=0)
-        return self._solution(weights, tikh, np.sqrt(singular**2 + tikh), losses)
+        return self._solution(
+            weights, tikh, np.sqrt(singular**2 + tikh), losses, Information(X, tikh)
+        )
 
     def _allocate(self, *shape: int) -> Array:
         checks.fits_in_memory(
@@ -126,6 +133,11 @@ class GramRidge(Ridge):
         super().__init__(rows, features, targets, threads)
         self._sums = self._accumulators(widest_shared=600)
 
+    @property
+    def smallest_tikh(self) -> float:
+        """That rounding cannot outweigh, for features of any size."""
+        return 1e-12 * float(np.einsum("sff->f", self._sums)[: self.features].max()) + 1e-300
+
     def _add(self, block: Array) -> None:
         extension.kernels.add_to_gram(self._sums, block, self.threads)
 
@@ -137,7 +149,9 @@ class GramRidge(Ridge):
             self._sums = self._sums.sum(axis=0, keepdims=True)
         factor = self._sums[0].copy()
         weights = _solve_normal_equations(factor, self.features, tikh, self.threads)
-        return self._solution(weights, tikh, *np.split(factor.diagonal(), [self.features]))
+        pivots, losses = np.split(factor.diagonal().copy(), [self.features])
+        root = factor[: self.features, : self.features]
+        return self._solution(weights, tikh, pivots, losses, Information(root, 0))
 
 
 class QrRidge(Ridge):
@@ -178,7 +192,8 @@ class QrRidge(Ridge):
         kernels.back_substitute(factor[0], features, self.threads)
         top, bottom = np.split(factor[0], [features])
         losses = np.square(bottom[:, features:]).sum(axis=0)
-        return self._solution(top[:, features:].copy(), tikh, top.diagonal(), losses)
+        information = Information(top[:, :features], 0)
+        return self._solution(top[:, features:].copy(), tikh, top.diagonal(), losses, information)
 
 
 class SvdRidge(Ridge):
@@ -225,7 +240,7 @@ class DualRidge(SvdRidge):
         factor = self._gram.copy()
         dual = _solve_normal_equations(factor, rows, tikh, self.threads)
         weights, losses = np.einsum("rf,rt->tf", X, dual).T, tikh * (dual * Y).sum(axis=0)
-        return self._solution(weights, tikh, factor.diagonal()[:rows], losses)
+        return self._solution(weights, tikh, factor.diagonal()[:rows], losses, Information(X, tikh))
 
 
 def _solve_normal_equations(gram: Array, unknowns: int, tikh: float, threads: int) -> Array:

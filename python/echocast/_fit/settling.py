@@ -36,6 +36,14 @@ def measured(model: Model, washout: int, threads: int, data: Dataset | None = No
     return replace(model, rows_to_settle=rows)
 
 
+def with_filter(model: Model, washout: int) -> Model:
+    """The measured model as one that denoises. Its filter settles after its reservoir has."""
+    alone = model.rows_to_settle
+    warming = max(min(alone, washout // 2), alone - washout // 2)
+    together = max(alone, min(2 * alone + 10, washout), warming + 1)
+    return replace(model, rows_to_settle=together, warming=warming)
+
+
 def rows_needed(model: Model, lengths: list[int]) -> Array | None:
     """How many more rows each history needs, or None if all have enough."""
     if min(lengths) >= model.rows_to_settle:
@@ -58,7 +66,7 @@ def _errors_until_forgotten(
         series, exog = data.series, data.exog
     else:
         ends = {0: _LAST_SPAN}
-        series, exog = _waves(input_map)
+        series, exog = waves(input_map)
     starts = 1 if model.reservoir.units > _LARGE else _STARTS
     last_span = min(max(ends.values()), _LAST_SPAN)
     span = int(min(max(_FIRST_SPAN, 2 / model.network.hyper.leak_rate), _LAST_SPAN))
@@ -126,7 +134,7 @@ def _stretches(series: Series, ends: dict[int, int], starts: int, length: int) -
     return np.array(stretches)
 
 
-def _waves(input_map: InputMap) -> tuple[Series, Series | None]:
+def waves(input_map: InputMap) -> tuple[Series, Series | None]:
     """A series and covariates with the means and deviations of the training data."""
     shift, scale = input_map.scaling
     amplitude = scale.copy()

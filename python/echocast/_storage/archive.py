@@ -17,7 +17,7 @@ from echocast.weights.low_rank import LowRank
 from echocast.weights.matrices import Matrix, as_matrix, csr_from_parts
 
 CSR_PARTS = ("data", "indices", "indptr")
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 Header = dict[str, Any]
 Described = tuple[Header, dict[str, Array]]
@@ -110,6 +110,16 @@ def entry(arrays: Mapping[str, Array], key: str) -> Array:
 def take(arrays: Mapping[str, Array], key: str, *shape: int | None) -> Array:
     """A finite float64 array of that shape, in which None stands for any length."""
     return checks.shaped(key, entry(arrays, key), shape).copy()
+
+
+def prefixed(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {f"{prefix}_{name}": array for name, array in arrays.items()}
+
+
+def with_prefix(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """The inverse of `prefixed`."""
+    lead = f"{prefix}_"
+    return {name.removeprefix(lead): arrays[name] for name in arrays if name.startswith(lead)}
 
 
 def put_matrix(key: str, matrix: Matrix) -> dict[str, Array]:

@@ -12,7 +12,7 @@ from echocast._engine.series import Names, Shape
 from echocast._engine.state import checked_rows_needed
 from echocast._esn.settings import Settings
 from echocast._fit import settling
-from echocast._storage import archive, initializers, parts
+from echocast._storage import archive, denoising, initializers, parts
 from echocast._storage.archive import Described, Header, take, version_of
 
 
@@ -32,6 +32,8 @@ def describe(settings: Settings, model: Model | None) -> Described:
         header["rows_to_settle"] = model.rows_to_settle
         header["names"] = model.names._asdict()
         header["search"] = model.search and asdict(model.search)
+        noise_header, noise_arrays = denoising.describe(model)
+        header, arrays = header | noise_header, arrays | noise_arrays
         if end:
             header["end_shape"] = asdict(end.shape)
             arrays |= {"end_states": end.states, "end_rows": end.rows}
@@ -78,6 +80,7 @@ def _read_model(arrays: Mapping[str, Array], header: Header, settings: Settings)
         records.read(Names, header["names"]),
         _read_search(header["search"]),
     )
+    model = denoising.read(header, arrays, model)
     model.readout.kernel  # noqa: B018 (weights that cannot run are refused now)
     if "rows_to_settle" not in header:  # before format 3
         return settling.measured(model, settings.N_wash, settings.threads)

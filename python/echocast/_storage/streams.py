@@ -5,7 +5,9 @@ from dataclasses import asdict
 
 from echocast._base import records
 from echocast._base.checks import Array
+from echocast._engine.filters import Filters
 from echocast._engine.model import Model
+from echocast._engine.own_readouts import OwnReadouts
 from echocast._engine.series import Shape
 from echocast._engine.state import ARRAYS, StreamState, Unsettled, checked_state
 from echocast._esn.settings import Settings
@@ -18,6 +20,10 @@ def describe(settings: Settings, model: Model, state: StreamState) -> archive.De
     arrays |= {f"stream_{name}": getattr(state, name) for name in ARRAYS}
     if state.unsettled:
         arrays |= {f"stream_{name}": array for name, array in state.unsettled._asdict().items()}
+    if state.filters:
+        arrays |= archive.prefixed("stream_filter", state.filters.arrays())
+    if state.readouts:
+        arrays |= archive.prefixed("stream_readout", state.readouts.arrays())
     return header | {"kind": "Stream", "stream": plain}, arrays
 
 
@@ -33,5 +39,9 @@ def read(
     if any(f"stream_{name}" in arrays for name in Unsettled._fields):
         parts = [archive.entry(arrays, f"stream_{name}") for name in Unsettled._fields]
         plain["unsettled"] = Unsettled(*parts)
+    if filters := archive.with_prefix("stream_filter", arrays):
+        plain["filters"] = Filters.from_arrays(filters)
+    if readouts := archive.with_prefix("stream_readout", arrays):
+        plain["readouts"] = OwnReadouts.from_arrays(readouts)
     state = StreamState(**plain, fingerprint=model.fingerprint)
     return settings, model, checked_state(model, state)

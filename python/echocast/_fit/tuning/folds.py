@@ -1,10 +1,11 @@
 """Stretches of the training data to forecast, side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from echocast._base.checks import Array
+from echocast._engine.filters import Errors, Filters, only_read
 from echocast._engine.network import Network, Readout
 from echocast._engine.series import Series
 from echocast._fit.dataset import Dataset
@@ -44,6 +45,31 @@ class Folds:
         return rows.astype(float, copy=False)
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FilteredFolds(Folds):
+    """Each readout filters the measured history for itself. It is NaN before a segment's start."""
+
+    first_rows: Array
+    errors: Errors
+    warming: int
+
+    def part(self, folds: slice) -> "FilteredFolds":
+        parts = vars(super().part(folds))
+        return replace(self, **parts, first_rows=self.first_rows[folds])
+
+    def wash(self, network: Network, threads: int) -> Array:
+        return network.at_rest(len(self))
+
+    def forecast(self, readout: Readout, states: Array, threads: int) -> Array:
+        network, rows = readout.network, only_read(readout.network.input_map, self.history)
+        if not len(self):
+            return np.empty((0, self.steps, rows.shape[2]))
+        filters = Filters.at_rest(network, self.first_rows, self.errors, self.warming)
+        filters = filters.after(readout, rows, self.history_exog, self.errors, threads)
+        start = filters.means(network.reservoir.dtype)
+        return network.closed_loop(readout, *start, self.steps, self.exog, threads)[0].astype(float)
+
+
 class Rows:
     """Finds the fitted rows, numbered through all segments, in the data."""
 
@@ -61,11 +87,31 @@ class Rows:
 
     def folds(self, starts: Array, steps: int) -> Folds:
         series, exog = self._data.series, self._data.exog
+        if self._data.smoothed:
+            return self._filtered_folds(starts, steps, self._data.smoothed.errors)
         return Folds(
             self._windows(series, starts, np.arange(-self._data.first_target, 0)),
             self._windows(exog, starts, np.arange(-self._washout, 0)) if exog else None,
             self._windows(exog, starts, np.arange(steps)) if exog else None,
             steps,
+        )
+
+    def _filtered_folds(self, starts: Array, steps: int, errors: Errors) -> FilteredFolds:
+        """A filter needs more than the washout, and the more the slower the series is."""
+        data = self._data
+        offsets = np.arange(-data.first_target - np.clip(steps // 4, 30, 200), 0)
+        known = self.lengths[self._segment(starts)] - self.room_after(starts) + data.first_target
+        history = self._windows(data.series, starts, offsets)
+        first_rows = history[np.arange(len(starts)), np.maximum(len(offsets) - known, 0)]
+        history[offsets < -known[:, None]] = np.nan
+        return FilteredFolds(
+            history,
+            self._windows(data.exog, starts, offsets) if data.exog else None,
+            self._windows(data.exog, starts, np.arange(steps)) if data.exog else None,
+            steps,
+            first_rows=first_rows,
+            errors=errors,
+            warming=self._washout // 2 + max(data.input_map.lags) - 1,
         )
 
     def _segment(self, rows: Array) -> Array:

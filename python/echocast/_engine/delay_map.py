@@ -1,0 +1,60 @@
+"""The small model by which a series is smoothed. See cpp/estimation/delay_map.hpp."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from echocast._base import extension
+from echocast._base.checks import Array
+
+# A series is worked on in pieces, so that memory stays flat. Each sees a margin of its neighbours.
+_PIECE_ROWS, _MARGIN = 1500, 250
+# A smoothing starts by trusting the map less, as it is linearised about noisy rows.
+_DOUBTS = (1000, 100, 10, 3, 1, 1)
+
+
+class Segment(NamedTuple):
+    """Standardised (time, column) arrays."""
+
+    measured: Array  # NaN where it was not
+    covariates: Array
+    estimate: Array
+
+    def pieces(self) -> Iterator[tuple[Array, Array, Array, int, int]]:
+        """Each with margins, and where its own rows begin and end in it."""
+        rows = len(self.measured)
+        edges = np.linspace(0, rows, -(-rows // _PIECE_ROWS) + 1).astype(int).tolist()
+        for first, end in itertools.pairwise(edges):
+            start = max(first - _MARGIN, 0)
+            measured, covariates, estimate = (each[start : end + _MARGIN] for each in self)
+            yield measured, covariates, estimate, first - start, end - start
+
+
+@dataclass(frozen=True, eq=False)
+class DelayMap:
+    lags: tuple[int, ...]
+    projection: Array  # (inputs + 1, units)
+    weights: Array  # (columns, units + inputs + 1)
+    variances: Array  # (2, columns): of the measurements, and of the map's steps
+
+    @property
+    def parts(self) -> tuple[tuple[int, ...], Array, Array]:
+        return self.lags, self.projection, self.weights
+
+    def improved(self, segment: Segment, scores: Array, doubt: float = 1) -> Segment:
+        """With a better estimate. Adds to `scores`, (2, 2, columns), as the kernel describes."""
+        noise, error = self.variances
+        variances = np.array([noise, np.minimum(doubt * error, np.maximum(noise, error))])
+        estimate, done = np.empty(segment.measured.shape), 0
+        for piece in segment.pieces():
+            rows = extension.kernels.smooth(self.parts, piece, variances, scores)
+            estimate[done : (done := done + len(rows))] = rows
+        return segment._replace(estimate=estimate)
+
+    def smoothed(self, segment: Segment) -> Array:
+        for doubt in _DOUBTS:
+            segment = self.improved(segment, np.zeros((2, *self.variances.shape)), doubt)
+        return segment.estimate

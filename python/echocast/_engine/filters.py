@@ -1,0 +1,164 @@
+"""An ensemble Kalman filter for each series: what is known of a state that was measured with noise.
+
+Filters run in float64, whatever the network's dtype.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from echocast._base import checks, extension
+from echocast._base.checks import Array
+from echocast._base.seeds import Purpose
+from echocast._engine.network import Network, Readout
+from echocast._engine.parts import InputMap
+
+# Steps without a measurement for which a filter follows a run. It then starts afresh when needed.
+LONGEST_COAST = 200
+_BY_SERIES = ("states", "windows", "counts", "surprises", "latest")
+
+
+class Errors(NamedTuple):
+    """Standard deviations of the standardised columns."""
+
+    measurement: Array
+    process: Array  # of one step of the model
+
+
+class Kept(NamedTuple):
+    """Float64 arrays (series, time, ...) for the ensemble's means. Any may be None."""
+
+    predictions: Array | None = None  # of each row, before its measurements
+    estimates: Array | None = None  # after them
+    features: Array | None = None  # [r; u], or its beginning
+
+
+def ensemble_size(input_map: InputMap) -> int:
+    return min(max(8 * -(-3 * input_map.columns // 8), 16), 256)
+
+
+@dataclass(frozen=True, eq=False)
+class Filters:
+    """It never changes. Rows are standardised."""
+
+    states: Array  # (series, ensemble, units)
+    windows: Array  # (series, ensemble, longest lag, columns)
+    counts: Array  # (series, 2): the steps taken, and the rows still to be taken as they are
+    surprises: Array  # (series,); above 0 if the filter has lost its way
+    latest: Array  # (series, columns), the last measurements
+    errors: Errors
+    coasted: int = 0  # closed-loop steps since the last measurements
+
+    @classmethod
+    def around(
+        cls, network: Network, states: Array, window: Array, errors: Errors, warming: Array | int
+    ) -> Self:
+        """The latest row is as uncertain as a measurement of it."""
+        input_map, count = network.input_map, len(states)
+        size = ensemble_size(input_map)
+        checks.fits_in_memory(
+            f"A filter for each of {count:,} series",
+            24 * count * size * (states[0].size + window[0].size),
+            "Run fewer at a time.",
+        )
+        windows = window[:, None].repeat(size, axis=1).astype(float)
+        scatter = Purpose.ENSEMBLE.generator(0).standard_normal((size, input_map.columns))
+        deviation = np.minimum(errors.measurement, 0.5) * input_map.disturbable
+        windows[:, :, -1] += deviation * (scatter - scatter.mean(axis=0))
+        counts = np.zeros((count, 2), np.int64)
+        counts[:, 1] = warming
+        copies = states[:, None].repeat(size, axis=1).astype(float)
+        return cls(copies, windows, counts, np.zeros(count), window[:, -1].astype(float), errors)
+
+    @classmethod
+    def at_rest(cls, network: Network, first_rows: Array, errors: Errors, warming: int) -> Self:
+        """After only a row of each series, (series, columns) in the data's units."""
+        rows = first_rows[:, None].repeat(max(network.input_map.lags), axis=1)
+        return cls.around(
+            network, network.at_rest(len(rows)), network.window(rows), errors, warming
+        )
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        arrays = {name: np.concatenate([vars(part)[name] for part in parts]) for name in _BY_SERIES}
+        return cls.from_arrays(parts[0].arrays() | arrays)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
+        parts = {name: arrays[name] for name in _BY_SERIES}
+        return cls(**parts, errors=Errors(*arrays["errors"]), coasted=int(arrays["coasted"]))
+
+    def arrays(self) -> dict[str, Array]:
+        return vars(self) | {"errors": np.array(self.errors), "coasted": np.array(self.coasted)}
+
+    def layout(self, network: Network, series: int) -> dict[str, tuple[int, ...]]:
+        """The shape that each of `arrays` must have."""
+        input_map, size = network.input_map, ensemble_size(network.input_map)
+        return {
+            "states": (series, size, network.reservoir.units),
+            "windows": (series, size, max(input_map.lags), input_map.columns),
+            "counts": (series, 2),
+            "surprises": (series,),
+            "latest": (series, input_map.columns),
+            "errors": (2, input_map.columns),
+            "coasted": (),
+        }
+
+    def select(self, series: Array) -> Self:
+        return replace(self, **{name: getattr(self, name)[series] for name in _BY_SERIES})
+
+    def after(
+        self,
+        readout: Readout,
+        rows: Array,
+        exog: Array | None,
+        errors: Errors,
+        threads: int,
+        kept: Kept = Kept(),  # noqa: B008 (it is a tuple)
+    ) -> Self:
+        """Take in (series, time, column) in the data's units, with NaN where not measured."""
+        arrays = {name: getattr(self, name).copy() for name in _BY_SERIES}
+        readout, moved = readout.in_float64, tuple(arrays.values())
+        extension.kernels.run_filters(
+            readout.network.kernel,
+            readout.kernel,
+            moved,
+            rows,
+            exog,
+            np.array(errors),
+            kept,
+            threads,
+        )
+        return type(self)(**arrays, errors=errors)
+
+    def after_coasting(
+        self, readout: Readout, steps: int, exog: Array | None, threads: int
+    ) -> Self | None:
+        if self.coasted + steps > LONGEST_COAST:
+            return None
+        nothing = np.broadcast_to(np.nan, (len(self.states), steps, self.latest.shape[1]))
+        moved = self.after(readout, nothing, exog, self.errors, threads)
+        return replace(moved, coasted=self.coasted + steps)
+
+    def means(self, dtype: str) -> tuple[Array, Array]:
+        """The best estimates of the reservoirs and of the windows."""
+        size = self.states.shape[1]
+        states, windows = (np.add.reduce(each, 1) / size for each in (self.states, self.windows))
+        return states.astype(dtype, copy=False), windows.astype(dtype, copy=False)
+
+    def draws(self, count: int, rng: np.random.Generator) -> list[Array]:
+        """That many reservoirs and windows for each series, from the Gaussian of its ensemble."""
+        size = self.states.shape[1]
+        mixes = rng.standard_normal((len(self.states), count, size)) / size**0.5
+        mixes += (1 - mixes.sum(axis=2, keepdims=True)) / size
+        return [
+            np.einsum("sce,se...->sc...", mixes, each).reshape(-1, *each.shape[2:])
+            for each in (self.states, self.windows)
+        ]
+
+
+def only_read(input_map: InputMap, rows: Array) -> Array:
+    """Columns that the network does not read may hold anything, so they are no measurements."""
+    return rows if input_map.reads_all else np.where(input_map.is_observed, rows, np.nan)

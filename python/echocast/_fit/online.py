@@ -1,0 +1,193 @@
+"""Recursive least squares on a stream's own readouts.
+
+Rows are taken in rounds. Within a round, the readout from its start fills gaps and filters. Rounds
+are counted from the first row learned, so that cutting the rows into calls changes nothing.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from echocast._base import checks, extension
+from echocast._base.checks import Array
+from echocast._engine import loops
+from echocast._engine.filters import Kept
+from echocast._engine.model import Information, Model, Position
+from echocast._engine.own_readouts import Learning, OwnReadouts, factor_starts
+from echocast._engine.state import StreamState
+from echocast._fit import settling
+from echocast._fit.rehearsal import rehearse
+
+_ROUND = 32
+_MOST_VALUES = 1 << 18  # of the features that are held at once
+_SMALLEST_PIVOT = 1e-40
+
+
+def after_learning(
+    model: Model,
+    state: StreamState,
+    rows: Array,
+    exog: Array | None,
+    forgetting: Array,
+    threads: int,
+) -> StreamState:
+    """`rows` is (members, time, column), and `forgetting` has a factor for each time."""
+    own = _ready_to_learn(model, state)
+    assert own.learning
+    counts, steps, done = own.learning.counts, rows.shape[1], 0
+    features, columns = model.network.features, model.input_map.columns
+    most = max(_MOST_VALUES // (state.members * features) // _ROUND, 1) * _ROUND
+    is_complete = np.asarray(~np.isnan(rows).any(axis=2))
+    while done < steps:
+        left_in_round = _ROUND - int(counts[0, 0]) % _ROUND
+        count = min(most - _ROUND + left_in_round, steps - done)
+        is_guided = model.denoises or not is_complete[:, done : done + count].all()
+        if is_guided:
+            count = min(count, left_in_round)
+        elif count > left_in_round:
+            count -= (count - left_in_round) % _ROUND
+        part = slice(done, done := done + count)
+
+        table = np.empty((state.members, count, features + columns))
+        too_early = state.unsettled.rows_needed if state.unsettled else np.zeros(state.members)
+        guided = _with_guides(model, own.learning.guides) if is_guided else model
+        covariates = None if exog is None else exog[:, part]
+        state = _after_filling(table, guided, state, rows[:, part], covariates, threads)
+        for member in set(range(state.members)) - set(state.diverged):
+            usable = _usable(is_complete[member, part], counts[member], model.rows_to_settle)
+            usable &= is_complete[member, part].cumsum() > too_early[member]
+            chosen = slice(None) if usable.all() else usable
+            if usable.any():
+                _learn(model, own, member, table[member, chosen], forgetting[part][chosen])
+        counts[:, 0] += count
+        if counts[0, 0] % _ROUND == 0:
+            own.learning.guides[:] = own.Wout
+
+    np.fmin(own.extents[:, 0], np.fmin.reduce(rows, axis=1, initial=np.inf), out=own.extents[:, 0])
+    np.fmax(own.extents[:, 1], np.fmax.reduce(rows, axis=1, initial=-np.inf), out=own.extents[:, 1])
+    if not np.isfinite(own.Wout).all():
+        raise ValueError(
+            f"rows holds values up to {np.nanmax(np.abs(rows)):g}, too far from the training data "
+            "to be learned. Check their units, or give NaN for wild ones."
+        )
+    return state.copy(readouts=own)
+
+
+def _with_guides(model: Model, guides: Array) -> Model:
+    return replace(model, readout=model.network.readout(guides[0] if len(guides) == 1 else guides))
+
+
+def model_at(model: Model, state: StreamState, washout: int) -> Model:
+    """The model with the stream's readout, and with its end where the stream stands."""
+    if own := state.readouts:
+        if len(own.Wout) > 1:
+            raise ValueError(
+                f"The stream has {state.members} members that have learned readouts of their own. "
+                "Pick one, as in stream[0].network()."
+            )
+        network = replace(model.network, input_map=replace(model.input_map, extent=own.extents[0]))
+        readout, information = network.readout(own.Wout[0]), None
+        if own.learning:
+            information = Information(_root(own.learning, model.input_map.columns), 0)
+        model = replace(model, network=network, readout=readout, information=information)
+        if not model.denoises:
+            model = settling.measured(model, washout, 1)
+    loops.raise_if_diverged(state, state.steps)
+    rows, needed = model.input_map.restored(state.window), state.unsettled
+    filters = state.filters if state.filters and not state.filters.coasted else None
+    end = Position(state.reservoir, rows, state.shape, needed and needed.rows_needed, filters)
+    return replace(model, end=end)
+
+
+def _root(learning: Learning, columns: int) -> Array:
+    pivots = learning.pivots[0]
+    places = _column_0(len(pivots), columns)[:, None] + np.arange(len(pivots))
+    return np.sqrt(pivots)[:, None] * np.triu(learning.factors[0][places])
+
+
+def _column_0(features: int, columns: int) -> Array:
+    """Where that column would lie in each row of a packed factor."""
+    return factor_starts(features, columns)[:-1] - np.arange(features) // 8 * 8
+
+
+def _after_filling(
+    table: Array, model: Model, state: StreamState, rows: Array, exog: Array | None, threads: int
+) -> StreamState:
+    """Takes in the rows, and fills the table with their features and standardised targets.
+
+    A model that denoises learns from its estimates, as noisy rows would bias it.
+    """
+    ones = model.network.features - 1
+    if model.denoises:
+        kept = Kept(None, targets := np.empty(rows.shape), table[..., :ones])
+        state = loops.after_observing(model, state, rows, exog, threads, kept, model.errors)
+    else:
+        dtype, targets = model.reservoir.dtype, rows
+        features = table if dtype == "float64" else np.empty(table.shape, dtype)
+        state = loops.after_observing(model, state, rows, exog, threads, Kept(features=features))
+        if features is not table:
+            table[..., :ones] = features[..., :ones]
+    table[..., ones] = 1
+    table[..., ones + 1 :] = model.input_map.standardised(targets)
+    return state
+
+
+def _usable(is_complete: Array, counts: Array, rows_to_settle: int) -> Array:
+    """The rows to learn. After a gap of n, the next n - 1 still lean on guesses and are not."""
+    usable, waiting = is_complete.copy(), int(counts[1])
+    if waiting or not is_complete.all():
+        for at, complete in enumerate(is_complete.tolist()):
+            waiting = max(waiting - 1, 0) if complete else min(waiting + 1, rows_to_settle + 1)
+            usable[at] = complete and not waiting
+        counts[1] = waiting
+    return usable
+
+
+def _learn(model: Model, own: OwnReadouts, member: int, table: Array, forgetting: Array) -> None:
+    assert own.learning
+    factor, pivots, floors = (each[member] for each in own.learning[:3])
+    weights = extension.kernels.learn(factor, pivots, floors, table, forgetting)
+    own.Wout[member] = model.input_map.restored_weights(weights.T)
+
+
+def _ready_to_learn(model: Model, state: StreamState) -> OwnReadouts:
+    """A readout and a factor for each member, which no one else holds."""
+    own = state.readouts or OwnReadouts.shared(model, model.readout.Wout, state.members)
+    checks.fits_in_memory(
+        f"Learning {model.network.features:,} features in each of {state.members:,} member(s)",
+        12.0 * (state.members + 1) * model.network.features**2,
+        "Use a smaller N_units, or fewer members.",
+    )
+    if not own.learning:
+        information = _information(model, is_trained=state.readouts is None)
+        priors = [_prior(model, information, Wout) for Wout in own.Wout]
+        counts = np.zeros((len(priors), 2), np.int64)
+        factors, pivots, floors = (np.array(each) for each in zip(*priors, strict=True))
+        own = replace(own, learning=Learning(factors, pivots, floors, own.Wout, counts))
+    return own.picked(own.of_member)
+
+
+def _information(model: Model, is_trained: bool) -> Information:
+    """The fit's own if it is at hand, and else that of as many rows of the model's own run."""
+    if model.information and is_trained:
+        return model.information
+    features = rehearse(model).features[0]
+    rows = model.report.rows if model.report else len(features)
+    return Information(features * (rows / len(features)) ** 0.5, model.network.hyper.tikh)
+
+
+def _prior(model: Model, information: Information, Wout: Array) -> tuple[Array, Array, Array]:
+    """The factor, pivots and floors of a fit with that information and that solution."""
+    weights, (root, tikh) = model.input_map.standardised_weights(Wout), information
+    (features, columns), column_0 = weights.shape, _column_0(*weights.shape)
+    factor, pivots = (
+        np.zeros(factor_starts(features, columns)[-1]),
+        np.full(features, max(tikh, _SMALLEST_PIVOT)),
+    )
+    factor[column_0 + np.arange(features)] = 1
+    factor[column_0[:, None] + features + np.arange(columns)] = weights
+    table = np.hstack([root, np.einsum("rf,fc->rc", root, weights)])
+    extension.kernels.learn(factor, pivots, np.zeros(features), table, np.ones(len(table)))
+    # Forgetting stops at the penalty, or at one training row's share if that is more.
+    rows = max(model.report.rows, 1) if model.report else len(root)
+    return factor, pivots, np.minimum(np.maximum(pivots / rows, model.network.hyper.tikh), pivots)

@@ -1,0 +1,66 @@
+"""Finds a readout that a filter can use.
+
+A readout fitted to clean rows can be exact on the attractor and wild just beside it, which is
+where a Kalman update leads. So a filter is first rehearsed on the model's own run.
+"""
+
+import numpy as np
+
+from echocast._base.checks import Array
+from echocast._base.seeds import Purpose
+from echocast._engine.filters import Errors, Filters, Kept, only_read
+from echocast._engine.model import Model
+from echocast._fit.rehearsal import rehearse
+from echocast._fit.ridge import solver_for
+
+_TIKHS = (1e-12, 1e-10, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+_STEPS, _EVERY = 750, 5  # of a rehearsal, and between its measurements
+# Members are few, so even an exact model needs this share of the noise as its error.
+_LEAST_ERROR = 0.015
+
+
+def with_noise(model: Model, measurement: Array) -> Errors:
+    """The errors to filter with, for measurements with that standardised noise."""
+    floor = _LEAST_ERROR * min(np.sort(measurement)[(len(measurement) - 1) // 2], 1)
+    if model.errors:
+        process = np.maximum(model.errors.process, 0 if model.denoises else floor)
+    else:
+        process = np.full(len(measurement), floor)
+    return Errors(np.maximum(measurement, 1e-12), process * model.input_map.varying)
+
+
+def sturdier(model: Model, errors: Errors) -> Array | None:
+    """A Wout with a larger penalty, if the filter loses its way with the model's own."""
+    key = errors.measurement.tobytes()
+    known = vars(model).get("_sturdier")
+    if not known or known[0] != key:
+        known = vars(model)["_sturdier"] = key, _searched(model.in_float64, errors)
+    return known[1]
+
+
+def _searched(model: Model, errors: Errors) -> Array | None:
+    network, input_map, run = model.network, model.input_map, rehearse(model)
+    truth, exog = run.rows[:, :_STEPS], None if run.exog is None else run.exog[:, :_STEPS]
+    scale, used = input_map.output_scaling[1], slice(_EVERY - 1, None, _EVERY)
+    errors = errors._replace(measurement=np.minimum(1.5 * errors.measurement, 0.5))
+    rng, measured = Purpose.NOISE.generator(0), np.full(truth.shape, np.nan)
+    measured[:, used] = rng.normal(truth[:, used], errors.measurement * scale)
+    measured, start = only_read(input_map, measured), Filters.around(network, *run.start, errors, 0)
+
+    def error_of(Wout: Array) -> float:
+        estimates = np.empty(truth.shape)
+        start.after(network.readout(Wout), measured, exog, errors, 1, Kept(estimates=estimates))
+        return float(np.square((estimates - truth) / scale)[:, used].mean() ** 0.5)
+
+    own = error_of(model.readout.Wout)
+    if own < 2 * np.square(errors).sum(axis=0).mean() ** 0.5:
+        return None
+    table = np.concatenate([run.features[0], input_map.standardised(run.rows[0])], axis=1)
+    size = len(table), network.features
+    ridge = solver_for(*size, min(_TIKHS))(*size, input_map.columns, 1)
+    ridge.add(table)
+    others = [input_map.restored_weights(ridge.solve(tikh).weights) for tikh in _TIKHS]
+    scores = np.array([error_of(Wout) for Wout in others])
+    # Of those that do nearly best, the one with the largest penalty is the least likely to fail.
+    best = np.flatnonzero(scores <= 1.15 * scores.min())[-1]
+    return others[best] if scores[best] < 0.7 * own else None
