@@ -171,7 +171,8 @@ class Filter {
       const auto product = splat(Eigen::internal::predux(sums));
       for (Index at = 0; at < vectors; ++at) {
         const auto values = Layout::load(starts[at] + cell);
-        Layout::store(starts[at] + cell, pmadd(product, Layout::load(change.data() + at * lanes), values));
+        Layout::store(starts[at] + cell,
+                      pmadd(product, Layout::load(change.data() + at * lanes), values));
       }
     }
   }

@@ -5,9 +5,10 @@
 #pragma once
 
 #include "simd/view.hpp"
-#include "threads/interrupt.hpp"
 
 namespace echocast {
+
+using Weights = Eigen::MatrixXd;  // (features, targets)
 
 // Row j of U is stored from column j / 8 * 8 on, so that it is made of whole packets.
 struct PackedFactor {
@@ -76,29 +77,20 @@ void rotate_band(const PackedFactor& factor, Index top, Index height, double* ro
   }
 }
 
-// Adds rows [features, targets]. Before each, its `forgetting` shrinks the pivots, down to
-// `floors`.
-template <int count = 8>
-void learn_rows(const PackedFactor& factor, View<const double, 2> rows, const double* forgetting,
-                const double* floors, Interrupt& interrupt, Index first = 0) {
-  Buffer<double> group(count * factor.width);
-  for (; first + count <= rows.shape[0] && !interrupt.requested(); first += count) {
-    double weights[count];
-    for (int k = 0; k < count; ++k) {
-      double* const row = &group[k * factor.width];
-      for (Index at = 0; at < rows.shape[1]; ++at) row[at] = rows(first + k, at);
-      weights[k] = 1;
-    }
-    for (Index top = 0; top < factor.features; top += PackedFactor::align) {
-      rotate_band<count>(factor, top, std::min(PackedFactor::align, factor.features - top),
-                         group.data(), weights, forgetting + first, floors);
-    }
+// Adds `count` weighted rows, which are 0 before the band at `first`. Before each, its `forgetting`
+// shrinks the pivots, down to `floors`. A row's weight times the squares of what is left in its
+// targets is then what it has added to the loss.
+template <int count>
+void rotate_in(const PackedFactor& factor, Index first, double* rows, double* weights,
+               const double* forgetting, const double* floors) {
+  for (Index top = first; top < factor.features; top += PackedFactor::align) {
+    rotate_band<count>(factor, top, std::min(PackedFactor::align, factor.features - top), rows,
+                       weights, forgetting, floors);
   }
-  if constexpr (count > 1) learn_rows<1>(factor, rows, forgetting, floors, interrupt, first);
 }
 
-// Fills `weights`, (targets, features), with the solution of U w = the targets' columns of U.
-inline void solve_packed(const PackedFactor& factor, Eigen::Ref<Eigen::MatrixXd> weights) {
+// Fills `weights` with the solution of U w = the targets' columns of U.
+inline void solve_packed(const PackedFactor& factor, Weights& weights) {
   for (Index j = factor.features - 1; j >= 0; --j) {
     const Index later = factor.features - j - 1;
     const Eigen::Map<const Eigen::VectorXd> row(factor.row(j) + j + 1, later);

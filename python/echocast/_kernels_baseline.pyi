@@ -144,7 +144,13 @@ def whitened_rows(
     map: _Map, rows: _Stretch, variances: _Array, scales: _Array, /
 ) -> tuple[_Array, float]: ...
 def learn(
-    factor: _Array, pivots: _Array, floors: _Array, rows: _Array, forgetting: _Array, /
+    parts: Sequence[_Array],  # the packed factor, its pivots, their floors, the guide and the sums
+    penalty: tuple[_Array, float, float],  # anchor, least_penalty, caution
+    rows: _Array,
+    forgetting: _Array,
+    round: int,
+    rows_before: int,
+    /,
 ) -> _Array: ...
 
 # Values, the mask of wild ones, covariates, clocks and days.

@@ -12,13 +12,14 @@ from echocast._engine.network import Network
 
 
 class Learning(NamedTuple):
-    """The first axis of each array is that of the readouts. See cpp/estimation/recursive.hpp."""
+    """The first axis of each array is that of the readouts. See cpp/estimation/learner.hpp."""
 
     factors: Array
     pivots: Array
     floors: Array
-    guides: Array  # the recent Wout that fills gaps and filters while rows are learned
-    counts: Array  # the rows taken in, and those to pass over after a gap
+    guides: Array  # the standardised weights at the start of the round
+    sums: Array  # the loss, the count of values and the penalty, which forgetting shrinks
+    counts: Array  # the rows learned, and those to pass over after a gap
 
 
 def factor_starts(features: int, targets: int) -> Array:
@@ -62,6 +63,7 @@ class OwnReadouts:
             "pivots": (count, features),
             "floors": (count, features),
             "guides": (count, features, columns),
+            "sums": (count, 3),
             "counts": (count, 2),
         }
         return {name: shapes[name] for name in self.arrays()}

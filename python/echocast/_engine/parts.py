@@ -87,11 +87,11 @@ class InputMap:
         """A Wout, from weights that give standardised rows. The last feature is the constant."""
         shift, scale = self.output_scaling
         Wout = weights * scale
-        Wout[-1] += shift
+        Wout[..., -1, :] += shift
         return Wout
 
     def standardised_weights(self, Wout: Array) -> Array:
-        """The inverse of `restored_weights`, also of a stack."""
+        """The inverse of `restored_weights`."""
         weights = Wout / self.output_scaling[1]
         weights[..., -1, :] = self.standardised(Wout[..., -1, :])
         return weights

@@ -190,7 +190,7 @@ def checked_part(
         is_count = key in ("counts", "coasted", "of_member")
         limit, label = 2.0**62 if is_count else 1e300, f"{name}.{key}"
         values = checks.finite(label, checks.shaped(label, arrays[key], shape), limit)
-        if (is_count or key in ("errors", "pivots", "floors")) and values.min() < 0:
+        if (is_count or key in ("errors", "pivots", "floors", "sums")) and values.min() < 0:
             raise ValueError(f"{label} must not be negative, got {values.min():g}.")
         arrays[key] = values.astype(np.int64 if is_count else float, order="C")
     if arrays.get("of_member", np.array(0)).max() >= len(arrays.get("Wout", [0])):

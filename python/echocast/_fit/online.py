@@ -1,7 +1,7 @@
 """Recursive least squares on a stream's own readouts.
 
-Rows are taken in rounds. Within a round, the readout from its start fills gaps and filters. Rounds
-are counted from the first row learned, so that cutting the rows into calls changes nothing.
+Rows are learned in rounds, and the readout from the start of a round is its guide: it fills gaps
+and filters. Rounds count from the first row learned, so cutting rows into calls changes nothing.
 """
 
 from dataclasses import replace
@@ -20,6 +20,8 @@ from echocast._fit.rehearsal import rehearse
 
 _ROUND = 32
 _MOST_VALUES = 1 << 18  # of the features that are held at once
+# The penalty on leaving the trained weights, times their mean square, over that of the errors.
+_CAUTION = 30
 _SMALLEST_PIVOT = 1e-40
 
 
@@ -36,32 +38,26 @@ def after_learning(
     assert own.learning
     counts, steps, done = own.learning.counts, rows.shape[1], 0
     features, columns = model.network.features, model.input_map.columns
-    most = max(_MOST_VALUES // (state.members * features) // _ROUND, 1) * _ROUND
+    most = max(_MOST_VALUES // (state.members * features), _ROUND)
     is_complete = np.asarray(~np.isnan(rows).any(axis=2))
+    usable = _usable(is_complete, state, counts[:, 1], model.rows_to_settle)
     while done < steps:
-        left_in_round = _ROUND - int(counts[0, 0]) % _ROUND
-        count = min(most - _ROUND + left_in_round, steps - done)
-        is_guided = model.denoises or not is_complete[:, done : done + count].all()
-        if is_guided:
-            count = min(count, left_in_round)
-        elif count > left_in_round:
-            count -= (count - left_in_round) % _ROUND
+        count, guided = min(most, steps - done), model
+        if model.denoises or not is_complete[:, done : done + count].all():
+            count, guided = (
+                _rows_in_round(usable[:, done : done + 8 * _ROUND], counts[:, 0]),
+                _guided(model, own),
+            )
         part = slice(done, done := done + count)
-
         table = np.empty((state.members, count, features + columns))
-        too_early = state.unsettled.rows_needed if state.unsettled else np.zeros(state.members)
-        guided = _with_guides(model, own.learning.guides) if is_guided else model
         covariates = None if exog is None else exog[:, part]
         state = _after_filling(table, guided, state, rows[:, part], covariates, threads)
         for member in set(range(state.members)) - set(state.diverged):
-            usable = _usable(is_complete[member, part], counts[member], model.rows_to_settle)
-            usable &= is_complete[member, part].cumsum() > too_early[member]
-            chosen = slice(None) if usable.all() else usable
-            if usable.any():
+            chosen = usable[member, part]
+            if chosen.all():
+                _learn(model, own, member, table[member], forgetting[part])
+            elif chosen.any():
                 _learn(model, own, member, table[member, chosen], forgetting[part][chosen])
-        counts[:, 0] += count
-        if counts[0, 0] % _ROUND == 0:
-            own.learning.guides[:] = own.Wout
 
     np.fmin(own.extents[:, 0], np.fmin.reduce(rows, axis=1, initial=np.inf), out=own.extents[:, 0])
     np.fmax(own.extents[:, 1], np.fmax.reduce(rows, axis=1, initial=-np.inf), out=own.extents[:, 1])
@@ -73,8 +69,16 @@ def after_learning(
     return state.copy(readouts=own)
 
 
-def _with_guides(model: Model, guides: Array) -> Model:
-    return replace(model, readout=model.network.readout(guides[0] if len(guides) == 1 else guides))
+def _rows_in_round(usable: Array, learned: Array) -> int:
+    """How many of the rows pass before some member has a new guide."""
+    is_over = (usable.cumsum(axis=1) >= _ROUND - learned[:, None] % _ROUND).any(axis=0)
+    return int(is_over.argmax()) + 1 if is_over.any() else usable.shape[1]
+
+
+def _guided(model: Model, own: OwnReadouts) -> Model:
+    assert own.learning
+    Wout = model.input_map.restored_weights(own.learning.guides)
+    return replace(model, readout=model.network.readout(Wout[0] if len(Wout) == 1 else Wout))
 
 
 def model_at(model: Model, state: StreamState, washout: int) -> Model:
@@ -132,22 +136,32 @@ def _after_filling(
     return state
 
 
-def _usable(is_complete: Array, counts: Array, rows_to_settle: int) -> Array:
-    """The rows to learn. After a gap of n, the next n - 1 still lean on guesses and are not."""
-    usable, waiting = is_complete.copy(), int(counts[1])
-    if waiting or not is_complete.all():
-        for at, complete in enumerate(is_complete.tolist()):
-            waiting = max(waiting - 1, 0) if complete else min(waiting + 1, rows_to_settle + 1)
-            usable[at] = complete and not waiting
-        counts[1] = waiting
+def _usable(is_complete: Array, state: StreamState, waiting: Array, rows_to_settle: int) -> Array:
+    """The rows to learn. After a gap of n, the next n - 1 still lean on guesses and are not.
+
+    `waiting` is how many of those each member has left, and moves on in place.
+    """
+    usable = is_complete.copy()
+    for member in np.flatnonzero((waiting > 0) | ~is_complete.all(axis=1)):
+        left = int(waiting[member])
+        for at, complete in enumerate(is_complete[member].tolist()):
+            left = max(left - 1, 0) if complete else min(left + 1, rows_to_settle + 1)
+            usable[member, at] = complete and not left
+        waiting[member] = left
+    if state.unsettled:
+        usable &= is_complete.cumsum(axis=1) > state.unsettled.rows_needed[:, None]
     return usable
 
 
 def _learn(model: Model, own: OwnReadouts, member: int, table: Array, forgetting: Array) -> None:
     assert own.learning
-    factor, pivots, floors = (each[member] for each in own.learning[:3])
-    weights = extension.kernels.learn(factor, pivots, floors, table, forgetting)
-    own.Wout[member] = model.input_map.restored_weights(weights.T)
+    *parts, counts = (each[member] for each in own.learning)
+    anchor = model.input_map.standardised_weights(model.readout.Wout)
+    caution = _CAUTION / max(np.square(anchor).mean(), 1e-4)
+    penalty = anchor, model.network.hyper.tikh, caution
+    weights = extension.kernels.learn(parts, penalty, table, forgetting, _ROUND, counts[0])
+    own.Wout[member] = model.input_map.restored_weights(weights)
+    counts[0] += len(table)
 
 
 def _ready_to_learn(model: Model, state: StreamState) -> OwnReadouts:
@@ -163,7 +177,9 @@ def _ready_to_learn(model: Model, state: StreamState) -> OwnReadouts:
         priors = [_prior(model, information, Wout) for Wout in own.Wout]
         counts = np.zeros((len(priors), 2), np.int64)
         factors, pivots, floors = (np.array(each) for each in zip(*priors, strict=True))
-        own = replace(own, learning=Learning(factors, pivots, floors, own.Wout, counts))
+        guides = model.input_map.standardised_weights(own.Wout)
+        sums = np.tile([0, 0, float(model.network.hyper.tikh)], (len(priors), 1))
+        own = replace(own, learning=Learning(factors, pivots, floors, guides, sums, counts))
     return own.picked(own.of_member)
 
 
@@ -187,7 +203,7 @@ def _prior(model: Model, information: Information, Wout: Array) -> tuple[Array, 
     factor[column_0 + np.arange(features)] = 1
     factor[column_0[:, None] + features + np.arange(columns)] = weights
     table = np.hstack([root, np.einsum("rf,fc->rc", root, weights)])
-    extension.kernels.learn(factor, pivots, np.zeros(features), table, np.ones(len(table)))
-    # Forgetting stops at the penalty, or at one training row's share if that is more.
-    rows = max(model.report.rows, 1) if model.report else len(root)
-    return factor, pivots, np.minimum(np.maximum(pivots / rows, model.network.hyper.tikh), pivots)
+    parts, rows = (factor, pivots, np.zeros(features), weights, np.zeros(3)), len(table)
+    extension.kernels.learn(parts, (weights, 0, 0), table, np.ones(rows), rows + 1, 0)
+    # Forgetting stops at one training row's share.
+    return factor, pivots, pivots / (max(model.report.rows, 1) if model.report else rows)

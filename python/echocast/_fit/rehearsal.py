@@ -9,7 +9,7 @@ from echocast._engine.model import Model
 from echocast._engine.network import Noise
 from echocast._fit import settling
 
-_ROWS, _WASHOUT = 2000, 300
+_ROWS, _WASHOUT, _TRIES = 2000, 300, 8
 
 
 class Rehearsal(NamedTuple):
@@ -19,12 +19,13 @@ class Rehearsal(NamedTuple):
     exog: Array | None
     features: Array  # that predict each row, the constant included
     start: tuple[Array, Array]  # the reservoir and the window before the first row
+    is_own: bool  # false if the rows are waves
 
 
 def rehearse(model: Model) -> Rehearsal:
     """In closed loop, with the model's usual errors. Waves serve as covariates.
 
-    If the run leaves the data's range, waves serve as the series too.
+    If a few tries all leave the data's range, waves serve as the series too.
     """
     model = model.in_float64
     network, lag, steps = model.network, max(model.input_map.lags), _WASHOUT + _ROWS
@@ -32,18 +33,31 @@ def rehearse(model: Model) -> Rehearsal:
     rows = waves.stack([0])[:, :steps]
     exog = covariates.stack([0])[:, :steps] if covariates else None
     states, window = network.at_rest(1), network.window(rows[:, :1].repeat(lag, axis=1))
+    own = None
     if model.end:
         states, window = model.end.states[:1].astype(float), network.window(model.end.rows[:1])
-        noise = model.errors and Noise(model.errors.process, np.zeros(1, np.int64), 0)
-        own, marks = network.closed_loop(
-            model.readout, states.copy(), window.copy(), steps, exog, 1, noise=noise
-        )
-        if marks.max() < 0:
-            rows = own
+        own = _run_in_range(model, states, window, steps, exog)
+    if own is not None:
+        rows = own
 
     early, late = (None, None) if exog is None else (exog[:, :_WASHOUT], exog[:, _WASHOUT:])
     network.observe(model.readout, states, window, rows[:, :_WASHOUT], early, 1)
     start, rows = (states.copy(), window.copy()), rows[:, _WASHOUT:]
     features = np.ones((1, _ROWS, network.features))
     network.observe(model.readout, states, window, rows, late, 1, features=features)
-    return Rehearsal(rows, late, features, start)
+    return Rehearsal(rows, late, features, start, own is not None)
+
+
+def _run_in_range(
+    model: Model, states: Array, window: Array, steps: int, exog: Array | None
+) -> Array | None:
+    errors = model.errors.process if model.errors else 0
+    deviations = np.maximum(errors, 1e-13) * model.input_map.disturbable
+    for key in range(_TRIES):
+        noise = Noise(deviations, np.array([key], np.int64), 0)
+        rows, marks = model.network.closed_loop(
+            model.readout, states.copy(), window.copy(), steps, exog, 1, noise=noise
+        )
+        if marks.max() < 0:
+            return rows
+    return None

@@ -8,13 +8,14 @@ import numpy as np
 
 from echocast._base.checks import Array
 from echocast._base.seeds import Purpose
-from echocast._engine.filters import Errors, Filters, Kept, only_read
+from echocast._engine.filters import Errors, Filters, Kept
 from echocast._engine.model import Model
 from echocast._fit.rehearsal import rehearse
 from echocast._fit.ridge import solver_for
 
 _TIKHS = (1e-12, 1e-10, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
-_STEPS, _EVERY = 750, 5  # of a rehearsal, and between its measurements
+# A rehearsal is a hard case: every fifth step, it measures a third of the columns.
+_STEPS, _EVERY, _SHARE = 750, 5, 3
 # Members are few, so even an exact model needs this share of the noise as its error.
 _LEAST_ERROR = 0.015
 
@@ -31,6 +32,8 @@ def with_noise(model: Model, measurement: Array) -> Errors:
 
 def sturdier(model: Model, errors: Errors) -> Array | None:
     """A Wout with a larger penalty, if the filter loses its way with the model's own."""
+    if not model.input_map.disturbable.any():
+        return None
     key = errors.measurement.tobytes()
     known = vars(model).get("_sturdier")
     if not known or known[0] != key:
@@ -40,20 +43,23 @@ def sturdier(model: Model, errors: Errors) -> Array | None:
 
 def _searched(model: Model, errors: Errors) -> Array | None:
     network, input_map, run = model.network, model.input_map, rehearse(model)
+    if not run.is_own:
+        return None
     truth, exog = run.rows[:, :_STEPS], None if run.exog is None else run.exog[:, :_STEPS]
-    scale, used = input_map.output_scaling[1], slice(_EVERY - 1, None, _EVERY)
+    scale, read = input_map.output_scaling[1], np.flatnonzero(input_map.disturbable)
+    used = 0, slice(_EVERY - 1, None, _EVERY), read[: -(-len(read) // _SHARE)]
     errors = errors._replace(measurement=np.minimum(1.5 * errors.measurement, 0.5))
     rng, measured = Purpose.NOISE.generator(0), np.full(truth.shape, np.nan)
-    measured[:, used] = rng.normal(truth[:, used], errors.measurement * scale)
-    measured, start = only_read(input_map, measured), Filters.around(network, *run.start, errors, 0)
+    measured[used] = rng.normal(truth, errors.measurement * scale)[used]
+    start = Filters.around(network, *run.start, errors, 0)
 
     def error_of(Wout: Array) -> float:
         estimates = np.empty(truth.shape)
         start.after(network.readout(Wout), measured, exog, errors, 1, Kept(estimates=estimates))
-        return float(np.square((estimates - truth) / scale)[:, used].mean() ** 0.5)
+        return float(np.square((estimates - truth) / scale)[used[:2]].mean() ** 0.5)
 
     own = error_of(model.readout.Wout)
-    if own < 2 * np.square(errors).sum(axis=0).mean() ** 0.5:
+    if own < np.square(errors).sum(axis=0)[input_map.varying].mean() ** 0.5:
         return None
     table = np.concatenate([run.features[0], input_map.standardised(run.rows[0])], axis=1)
     size = len(table), network.features
