@@ -29,6 +29,7 @@ def main() -> None:
     import echocast
     import families
     import fleets
+    import measured
     import peers
     import quality
     import search
@@ -57,6 +58,7 @@ def main() -> None:
         "search": search.reference,
         "search_clean": search.clean_lorenz,
         "systems": search.systems,
+        "sine": measured.sine,
         "memory": quality.memory,
         "takeover": quality.takeover,
         "wide_loops": wide.loops,
@@ -78,6 +80,9 @@ def main() -> None:
         "orange_juice": business.orange_juice,
         "chicago": business.chicago,
         "beijing": business.beijing,
+        "sunspots": measured.sunspots,
+        "tanks": measured.tanks,
+        "chaotic_systems": measured.chaotic_systems,
     }
 
     def with_data(run: Callable[[Path], None]) -> Callable[[], None]:

@@ -21,6 +21,7 @@ from echocast._esn.drawing import draw_training, pyplot
 from echocast._esn.ignored import warn_of_ignored
 from echocast._esn.settings import Settings
 from echocast._fit.tuning import search
+from echocast._fit.tuning.sizes import sized
 from echocast._fit.tuning.splits import Strategy, check_strategy
 from echocast._storage import archive, foreign, initializers, networks
 from echocast.stream import Stream
@@ -41,9 +42,10 @@ class EchoStateNetwork(NetworkAttributes):
         dt: The time step of the data.
 
     Keyword Args:
-        N_units (100): The size of the reservoir.
-        N_wash (50): Steps at the start of each segment that are not fitted.
-        rho, sigma_in, bias_in, leak_rate: ρ, σ_in, b_in (unset: 1 / σ_in) and α (unset: 1).
+        N_units (100): The size of the reservoir. On short data the search sets it by their length.
+        N_wash (50): Steps at the start of each segment that are not fitted; fewer on short data.
+        rho, sigma_in, bias_in, leak_rate: ρ, σ_in, b_in (unset: 1 / σ_in) and α (unset: 1,
+            unless the search is left wholly to its defaults and finds a leak clearly better).
         tikh: The ridge penalty, added to the diagonal of the summed normal equations.
         hyperparameters_to_optimize: What `train` searches: by default those of rho, sigma_in and
             tikh that are unset. It may add leak_rate, bias_in and noise; [] searches nothing.
@@ -106,6 +108,7 @@ class EchoStateNetwork(NetworkAttributes):
         if settings.rho is not None:
             settings.recurrent_initializer.warn_if_ignoring(f"rho={settings.rho}")
         dataset = read_dataset(settings, data, exog)
+        settings = sized(settings, dataset.fit_ends)
         warn_of_ignored(settings, strategy, n_seeds, executor)
         self._model = model = search.train(settings, dataset, strategy, n_seeds, executor)
         self._at_end = None

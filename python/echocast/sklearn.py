@@ -17,7 +17,9 @@ from echocast._esn.settings import Settings
 from echocast._fit import pipeline
 from echocast._fit.dataset import Dataset, measure
 from echocast._fit.pipeline import Training
+from echocast._fit.regressor_leak import with_best_leak
 from echocast._fit.restart import Restart
+from echocast._fit.tuning import leak
 from echocast._fit.tuning.space import search_space
 from echocast._storage import old_pickles, parts
 
@@ -36,12 +38,14 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
     last row of the fit, and changes nothing. If its rows plainly come from another time, it
     starts afresh, and a linear fit stands in until the reservoir has settled.
 
-    The parameters are those of `EchoStateNetwork`, and none is searched but `tikh`: if unset, it
-    is the power of 10 with the highest marginal likelihood. If unset, `rho` is 0.9 and
-    `sigma_in` 0.15 / √columns. The washout takes at most a quarter of the rows.
+    The parameters are those of `EchoStateNetwork`. If unset, `rho` is 0.9, `sigma_in` is
+    0.15 / √columns, and `tikh` the power of 10 with the highest marginal likelihood. If these,
+    `bias_in` and `leak_rate` are all unset, it takes a leak, with its own `tikh`, where that is
+    clearly better on blocks of rows left out. The washout takes at most a quarter of the rows.
 
     Attributes:
         tikh_: The penalty that was used.
+        leak_rate_: The leak rate that was used.
     """
 
     _restart: Restart | None
@@ -53,7 +57,7 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         rho: float | None = None,
         sigma_in: float | None = None,
         bias_in: float | None = None,
-        leak_rate: float = 1.0,
+        leak_rate: float | None = None,
         tikh: float | None = None,
         N_wash: int = 50,
         readout_input: bool = True,
@@ -70,7 +74,7 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         inputs, targets = self._validated({"X": X, "y": y}, multi_output=True, y_numeric=True)
-        settings = Settings().changed(**self.get_params(deep=False), hyperparameters_to_optimize=[])
+        settings = Settings().changed(**self.get_params(deep=False))
         settings = replace(settings, lags=())  # nothing is fed back
         if settings.rho is not None:
             settings.recurrent_initializer.warn_if_ignoring(f"rho={settings.rho}")
@@ -80,10 +84,14 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         # A task of inputs needs a longer and more linear memory than a closed loop does.
         usual = {"rho": 0.9, "sigma_in": 0.15 / columns**0.5}
         unset = {name: value for name, value in usual.items() if getattr(settings, name) is None}
-        hyper = search_space(settings.changed(**unset), columns).at(np.empty(0), reservoir)
+        space = search_space(settings.changed(**unset, hyperparameters_to_optimize=[]), columns)
+        hyper = space.at(np.empty(0), reservoir)
+
+        tikhs = _TIKHS if settings.tikh is None else (settings.tikh,)
+        if leak.is_open(settings) and (leaky := with_best_leak(settings, reservoir, hyper, data)):
+            hyper, tikhs = leaky, (leaky.tikh,)
 
         training = Training(settings, reservoir, hyper, data, settings.seed)
-        tikhs = _TIKHS if settings.tikh is None else (settings.tikh,)
         ridge = training.factor(min(tikhs), settings.threads)
         solutions = {float(tikh): ridge.solve(tikh) for tikh in tikhs}
         self.tikh_ = min(solutions, key=lambda tikh: solutions[tikh].misfit)
@@ -92,6 +100,11 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         outputs = data.series.segments[0][1:]
         self._restart = Restart.learn(self._model, inputs, outputs, settings.threads)
         return self
+
+    @property
+    def leak_rate_(self) -> float:
+        check_is_fitted(self, "tikh_")
+        return self._model.network.hyper.leak_rate
 
     def predict(self, X: ArrayLike) -> Array:
         check_is_fitted(self, "tikh_")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from echocast._base.checks import Array
-from echocast._base.rules import Count, NonNegative, Real
+from echocast._base.rules import Count, Flag, Fraction, NonNegative, Real
 from echocast._engine.compiled import cached
 from echocast._engine.network import Network, Readout
 from echocast._engine.parts import InputMap, Reservoir, checksum
@@ -26,7 +26,7 @@ class Evaluation:
     tikh: NonNegative
     noise: NonNegative
     score: Real
-    flaw: str  # "blows up" or "collapses" if a long run did
+    flaw: str  # "blows up" or "collapses" if a long run did, or "settles late"
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class SearchRecord:
     evaluations: list[Evaluation]
     seed: int
     seed_scores: dict[int, float]
+    leak_rates: list[Fraction]  # of each evaluation if the search took a leak unasked, or empty
+    has_skill: Flag  # the winner beats both the mean and the last value
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,7 @@ class Model:
     names: Names = Names()  # noqa: RUF009 (it is a tuple)
     search: SearchRecord | None = None
     rows_to_settle: int = 1  # from rest, before a prediction means anything
+    washout: int = 0  # the N_wash in use
 
     @cached
     def input_map(self) -> InputMap:

@@ -37,6 +37,8 @@ class NetworkAttributes:
         `hp_names` leaves out tikh. `x_iters` has their values in each evaluation (sigma_in in
         log10), `tikh_iters` its best tikh, `noise_iters` its noise and `func_vals` its score;
         `flaws` says whether a long run "blows up" or "collapses"; `x` and `fun` are the best.
+        If the search took a leak unasked, `leak_rate_iters` has that of each evaluation, and a
+        flaw may be that it "settles late".
         """
         record = self._model and self._model.search
         return summary.as_bo_results(record) if record else None
@@ -101,7 +103,7 @@ class NetworkAttributes:
             dataclasses.replace(model, readout=model.network.readout(Wout)),
             self._settings,
         )
-        self._model = settling.measured(model, settings.N_wash, settings.threads)
+        self._model = settling.measured(model, model.washout, settings.threads)
 
     @property
     def gains(self) -> Array | None:
@@ -152,6 +154,8 @@ def _setting(name: str) -> property:
     def value(network: NetworkAttributes) -> object:
         if network._model and name in _HYPERPARAMETERS:
             return getattr(network._model.network.hyper, name)
+        if network._model and name in ("N_units", "N_wash"):
+            return network._model.reservoir.units if name == "N_units" else network._model.washout
         if network._model and network._model.search and name == "seed":
             return network._model.search.seed
         given = getattr(network._settings, "recurrent_initializer" if name == "topology" else name)

@@ -16,6 +16,7 @@ from echocast._esn.arrays import (
 )
 from echocast._esn.settings import Settings
 from echocast._fit.dataset import Dataset, measure
+from echocast._fit.tuning.sizes import sized
 
 # Parameters enter this many times more weakly than the series. Only a few of their values are
 # seen, and a reservoir that is nearly linear in them interpolates between those far better.
@@ -42,8 +43,9 @@ def read_dataset(settings: Settings, data: object, exog: object) -> Dataset:
     inputs = settings.inputs(series.columns, covariates.columns if covariates else 0)
     rules.input_count("The number of inputs (columns times lags, plus exog)", inputs)
 
-    first_target = settings.N_wash + max(settings.lags)
     fit_ends = _fit_ends(settings, series.lengths)
+    settings = sized(settings, fit_ends)
+    first_target = settings.N_wash + max(settings.lags)
     _report_short_segments(settings, fit_ends, first_target)
     used = [end if end > first_target else 0 for end in fit_ends]
     scaling, extent = measure(series, used)

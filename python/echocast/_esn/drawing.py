@@ -88,9 +88,7 @@ def _draw_search(figure: "SubFigure", search: SearchRecord) -> None:
     for axis, (label, values) in zip(axes, panels.items(), strict=True):
         axis.plot(values[~flawed], scores[~flawed], "o", markersize=4, label="evaluated")
         if flawed.any():
-            axis.plot(
-                values[flawed], scores[flawed], "x", color="gray", label="blows up or collapses"
-            )
+            axis.plot(values[flawed], scores[flawed], "x", color="gray", label="flawed")
         axis.plot(
             values[scores.argmin()], scores.min(), "*", color="C1", markersize=13, label="chosen"
         )

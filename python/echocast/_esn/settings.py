@@ -8,7 +8,7 @@ import numpy as np
 
 from echocast._base import checks, rules
 from echocast._base.rules import Flag, optional
-from echocast._fit.options import TrainingOptions, distinct
+from echocast._fit.options import CHOSEN_UNLESS_GIVEN, TrainingOptions, distinct
 from echocast.weights.initializers import recurrent_from
 
 MAX_LAG = 1_000_000
@@ -46,6 +46,7 @@ class Settings(TrainingOptions):
             keywords["recurrent_initializer"] = recurrent_from(*specs)
         if "validation_metric" in keywords:
             keywords["metric_was_lost"] = False
+        keywords["given"] = [key for key in CHOSEN_UNLESS_GIVEN if key in (*keywords, *self.given)]
         return replace(self, **rules.checked(Settings, rules.checked(TrainingOptions, keywords)))
 
     def observed(self, columns: int) -> tuple[int, ...]:
@@ -62,4 +63,5 @@ class Settings(TrainingOptions):
         return lagged + exog_columns + len(self.input_parameters or ())
 
 
-KEYWORDS = (*(f.name for f in fields(Settings) if f.name != "metric_was_lost"), "topology")
+_NO_KEYWORDS = ("given", "metric_was_lost")
+KEYWORDS = (*(f.name for f in fields(Settings) if f.name not in _NO_KEYWORDS), "topology")

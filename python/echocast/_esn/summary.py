@@ -12,7 +12,7 @@ from echocast._esn.settings import KEYWORDS, Settings
 
 def of_network(settings: Settings, model: Model | None) -> str:
     """Its size, and the settings that differ from the defaults."""
-    shown = [f"N_units={settings.N_units}"]
+    shown = [f"N_units={model.reservoir.units if model else settings.N_units}"]
     for field in fields(settings)[1:]:
         value = getattr(settings, field.name)
         if field.name in KEYWORDS and repr(value) != repr(field.default):
@@ -38,13 +38,19 @@ def of_training(settings: Settings, model: Model | None) -> str:
         "noise": hyper.noise or None,
     }
     chosen = ", ".join(f"{name}={value:.4g}" for name, value in values.items() if value is not None)
-    line = f"{settings.N_units} units, {origin} | {chosen}"
-    if model.rows_to_settle > settings.N_wash + max(settings.lags):
+    line = f"{model.reservoir.units} units, {origin} | {chosen}"
+    if (model.reservoir.units, model.washout) != (settings.N_units, settings.N_wash):
+        line += f" | sized for short data, with N_wash={model.washout}"
+    if model.rows_to_settle > model.washout + max(settings.lags):
         line += f" | settles in {model.rows_to_settle} steps, more than N_wash"
     if search := model.search:
         line += f" | best of {len(search.evaluations)} evaluation(s)"
         if len(search.seed_scores) > 1:
             line += f" on seed {search.seed}, of {len(search.seed_scores)} seeds"
+        if search.leak_rates:
+            line += " | the search took a leak, as leak_rate=1 had clearly less skill"
+        if not search.has_skill:
+            line += " | no skill: it does not clearly beat both the mean and the last value"
     return line
 
 
@@ -55,6 +61,8 @@ def columns_of(search: SearchRecord) -> dict[str, list[float]]:
         name.replace("sigma_in", "log10 sigma_in"): [each.values[at] for each in evaluations]
         for at, name in enumerate(search.names)
     }
+    if search.leak_rates:
+        columns["leak_rate"] = search.leak_rates
     if len({each.noise for each in evaluations}) > 1:
         columns["noise"] = [each.noise for each in evaluations]
     return columns | {"tikh": [each.tikh for each in evaluations]}
@@ -74,7 +82,7 @@ def of_search(search: SearchRecord) -> str:
 def as_bo_results(search: SearchRecord) -> dict[str, Any]:
     scores = np.array([evaluation.score for evaluation in search.evaluations])
     points = [list(evaluation.values) for evaluation in search.evaluations]
-    return {
+    results = {
         "hp_names": list(search.names),
         "x_iters": points,
         "func_vals": scores,
@@ -84,3 +92,6 @@ def as_bo_results(search: SearchRecord) -> dict[str, Any]:
         "flaws": [evaluation.flaw for evaluation in search.evaluations],
         "noise_iters": [evaluation.noise for evaluation in search.evaluations],
     }
+    if search.leak_rates:
+        results["leak_rate_iters"] = list(search.leak_rates)
+    return results

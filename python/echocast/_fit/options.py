@@ -19,10 +19,14 @@ MAX_EVALUATIONS = 10_000
 
 
 SEARCHABLE = ("rho", "sigma_in", "tikh", "leak_rate", "bias_in", "noise")
+RANGES = tuple(f"{name}_range" for name in SEARCHABLE)
+# Giving one of these, even at its default, takes a choice away from the training.
+CHOSEN_UNLESS_GIVEN = ("N_units", "N_wash", *RANGES)
 
 # From clean chaos to noisy measurements.
 _USUAL_TIKHS = tuple(float(f"1e{power}") for power in [*range(-22, -3, 2), *range(-3, 3)])
 _noise = partial(checks.number, low=0, high=10)
+_chosen_unless_given = partial(checks.choice, options=CHOSEN_UNLESS_GIVEN)
 
 
 def distinct(check: rules.Check, *, may_be_empty: bool = False) -> rules.Check:
@@ -107,6 +111,13 @@ class TrainingOptions:
     calibration: Annotated[Calibration | None, optional(Calibration.parse)] = None
     sparse: Annotated[bool | None, optional(checks.flag)] = None
     readout_input: Flag = True
+
+    # No keyword: those of CHOSEN_UNLESS_GIVEN that the caller gave, perhaps at their defaults.
+    given: Annotated[tuple[str, ...], rules.list_of(_chosen_unless_given)] = ()
+
+    def is_given(self, name: str) -> bool:
+        value, default = getattr(self, name), getattr(TrainingOptions, name)
+        return name in self.given or repr(value) != repr(default)  # initializers have no ==
 
     def steps_in(self, duration: float) -> int:
         return round(min(duration / (self.dt * self.upsample), 1e18))

@@ -33,7 +33,7 @@ def measured(model: Model, washout: int, threads: int, data: Dataset | None = No
         rows = min(_rows_until_below(errors, _NEGLIGIBLE), washed)
     else:
         rows = _rows_until_below(errors, _TOLERABLE)
-    return replace(model, rows_to_settle=rows)
+    return replace(model, rows_to_settle=rows, washout=washout)
 
 
 def rows_needed(model: Model, lengths: list[int]) -> Array | None:

@@ -12,6 +12,7 @@ from echocast._engine.series import Names, Shape
 from echocast._engine.state import checked_rows_needed
 from echocast._esn.settings import Settings
 from echocast._fit import settling
+from echocast._fit.options import CHOSEN_UNLESS_GIVEN, TrainingOptions
 from echocast._storage import archive, initializers, parts
 from echocast._storage.archive import Described, Header, take, version_of
 
@@ -30,6 +31,7 @@ def describe(settings: Settings, model: Model | None) -> Described:
         header["covariates"] = input_map.exog_columns
         header["takes_rho"] = reservoir.takes_rho
         header["rows_to_settle"] = model.rows_to_settle
+        header["sizes"] = {"N_units": reservoir.units, "N_wash": model.washout}
         header["names"] = model.names._asdict()
         header["search"] = model.search and asdict(model.search)
         if end:
@@ -47,7 +49,8 @@ def read(header: Header, arrays: Mapping[str, Array]) -> tuple[Settings, Model |
     plain = dict(header["settings"])
     recurrent, feedback = plain.pop("recurrent_initializer"), plain.pop("feedback_initializer")
     settings = read_settings(plain)
-    model = _read_model(arrays, header, settings) if "hyperparameters" in header else None
+    in_use = settings.changed(**header.get("sizes", {}))
+    model = _read_model(arrays, header, in_use) if "hyperparameters" in header else None
     return replace(
         settings,
         recurrent_initializer=initializers.read_recurrent(recurrent, arrays, settings, model),
@@ -77,6 +80,7 @@ def _read_model(arrays: Mapping[str, Array], header: Header, settings: Settings)
         records.value(Report | None, "report", header["report"]),
         records.read(Names, header["names"]),
         _read_search(header["search"]),
+        washout=settings.N_wash,
     )
     model.readout.kernel  # noqa: B018 (weights that cannot run are refused now)
     if "rows_to_settle" not in header:  # before format 3
@@ -102,7 +106,10 @@ def _read_search(saved: Header | None) -> SearchRecord | None:
         return None
     scores = {int(seed): checks.number("score", v) for seed, v in saved["seed_scores"].items()}
     seed = checks.integer("seed", saved["seed"], high=2**129)
+    saved = {"leak_rates": [], "has_skill": True} | saved  # before format 5
     search = records.read(SearchRecord, saved, seed=seed, seed_scores=scores)
+    if len(search.leak_rates) not in (0, len(search.evaluations)):
+        raise ValueError("its search record does not have a leak rate for each evaluation")
     if {len(evaluation.values) for evaluation in search.evaluations} != {len(search.names)}:
         raise ValueError(f"its search record does not match the names {search.names}")
     return search
@@ -116,4 +123,6 @@ def plain_settings(settings: Settings) -> dict[str, object]:
 def read_settings(plain: Mapping[str, object]) -> Settings:
     keywords = dict(plain)
     was_lost = checks.flag("metric_was_lost", keywords.pop("metric_was_lost", False))
-    return replace(Settings().changed(**keywords), metric_was_lost=was_lost)
+    # Before format 5 it is not known which were given, so none is chosen afresh.
+    given = rules.checked(TrainingOptions, {"given": keywords.pop("given", CHOSEN_UNLESS_GIVEN)})
+    return replace(Settings().changed(**keywords), metric_was_lost=was_lost, **given)

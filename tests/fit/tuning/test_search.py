@@ -48,7 +48,8 @@ def test_defaults_continue_simple_series(series, seed):
 @pytest.mark.parametrize("rows", [70, 150, 3000])
 def test_noise_is_not_mistaken_for_signal(rows, seed):
     noise = np.random.default_rng(seed).normal(size=rows + 2000)
-    esn = EchoStateNetwork(seed=seed).train(noise[:rows])
+    with pytest.warns(UserWarning, match="No skill"):
+        esn = EchoStateNetwork(seed=seed).train(noise[:rows])
     assert np.std(esn.predict(noise[rows:])[:-1] - noise[rows + 1 :]) < 1.25
     assert np.abs(esn.forecast(2000)).max() < 5
 

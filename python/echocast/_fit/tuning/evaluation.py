@@ -103,6 +103,19 @@ def evaluate(
     return replace(min(outcomes, key=lambda outcome: outcome.score), strained=strained)
 
 
+def fold_forecasts(validation: Validation, candidate: Candidate, threads: int) -> Array:
+    """The scored steps of every fold, for a candidate with one tikh."""
+    reservoir, hyper, (tikh,), seed, _ = candidate
+    training = Training(validation.options, reservoir, hyper, validation.data, seed)
+    ridges = _factor(validation, training, tikh, threads, lambda: None)
+    forecasts = []
+    for test, ridge in zip(validation.tests, ridges, strict=True):
+        readout = training.readout(ridge.solve(tikh * validation.share))
+        states = test.folds.wash(training.network, threads)
+        forecasts.append(test.folds.forecast(readout, states, threads)[:, validation.scored])
+    return np.concatenate(forecasts)
+
+
 def _factor(
     validation: Validation,
     training: Training,

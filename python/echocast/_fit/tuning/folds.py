@@ -9,8 +9,11 @@ from echocast._engine.network import Network, Readout
 from echocast._engine.series import Series
 from echocast._fit.dataset import Dataset
 from echocast._fit.options import TrainingOptions
+from echocast._fit.tuning.time_scales import time_scales
 
-_FEWEST_ROWS = 8
+_FEWEST_ROWS, _MOST_STEPS = 8, 2000
+# A fold takes at most one part in this many of the rows, unless it must see a cycle.
+HELD_PARTS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,7 @@ class Folds:
     history_exog: Array | None  # (folds, N_wash, covariates)
     exog: Array | None  # (folds, steps, covariates)
     steps: int
+    earlier: "Folds | None" = None  # a reservoir with a leak reads their history first
 
     def __len__(self) -> int:
         return len(self.history)
@@ -31,6 +35,8 @@ class Folds:
 
     def wash(self, network: Network, threads: int) -> Array:
         states, lag = network.at_rest(len(self)), max(network.input_map.lags)
+        if self.earlier and network.hyper.leak_rate < 1:
+            states = self.earlier.wash(network, threads)
         network.drive(states, self.history, lag, self.history.shape[1], self.history_exog, threads)
         return states
 
@@ -59,26 +65,32 @@ class Rows:
     def truth(self, starts: Array, steps: Array) -> Array:
         return self._windows(self._data.series, starts, steps)
 
-    def folds(self, starts: Array, steps: int) -> Folds:
-        series, exog = self._data.series, self._data.exog
-        return Folds(
-            self._windows(series, starts, np.arange(-self._data.first_target, 0)),
-            self._windows(exog, starts, np.arange(-self._washout, 0)) if exog else None,
-            self._windows(exog, starts, np.arange(steps)) if exog else None,
-            steps,
-        )
+    def folds(self, starts: Array, steps: int, earlier_steps: int = 0) -> Folds:
+        exog, washout, earlier = self._data.exog, self._washout, None
+        if earlier_steps:
+            earlier = Folds(*self._past(starts, -washout - earlier_steps, -washout), None, 0)
+        ahead = self._windows(exog, starts, np.arange(steps)) if exog else None
+        return Folds(*self._past(starts, -washout, 0), ahead, steps, earlier)
+
+    def _past(self, starts: Array, first: int, stop: int) -> tuple[Array, Array | None]:
+        """The rows and covariates for the steps from `first` to `stop`, counted from each start."""
+        data = self._data
+        rows = self._windows(data.series, starts, np.arange(first - max(data.input_map.lags), stop))
+        return rows, self._windows(data.exog, starts, np.arange(first, stop)) if data.exog else None
 
     def _segment(self, rows: Array) -> Array:
         return np.searchsorted(self._ends, rows, side="right")
 
     def _windows(self, series: Series, starts: Array, offsets: Array) -> Array:
-        """A long run's covariates go past the last fitted row, and then start again."""
+        """A long run's covariates go past the last fitted row, and then start again.
+
+        Before a segment begins, its first row stands in.
+        """
         windows = []
         for start, segment in zip(starts, self._segment(starts), strict=True):
             end = self._data.fit_ends[segment]
-            windows.append(
-                series.segments[segment][(end - self._ends[segment] + start + offsets) % end]
-            )
+            rows = np.maximum(end - self._ends[segment] + start + offsets, 0) % end
+            windows.append(series.segments[segment][rows])
         return np.array(windows)
 
 
@@ -97,22 +109,13 @@ def fold_steps(options: TrainingOptions, data: Dataset, rows: Rows) -> int:
 def usual_steps(options: TrainingOptions, data: Dataset, rows: Rows) -> int:
     """Long enough for a good forecast of this series to lose its way, if the data allow."""
     longest, total = int(rows.lengths.max()), data.fitted_rows
-    segment = int(rows.lengths.argmax())
-    sample = data.series.segments[segment][: min(data.fit_ends[segment], 20_000)]
-    wanted = max(
-        np.clip(30 * _memory(sample[:, data.input_map.varying][:, :8]), 100, 2000),
-        max(data.input_map.lags),
-    )
-    return int(max(min(wanted, longest // 2, total // 8), 1))
-
-
-def _memory(sample: Array) -> int:
-    """The steps until the autocorrelation, averaged over the columns, falls to 1/e."""
-    centred = sample / np.abs(sample).max(axis=0).clip(1e-300)
-    centred -= centred.mean(axis=0)
-    power = np.abs(np.fft.rfft(centred, 2 * len(sample), axis=0)) ** 2
-    correlation = np.fft.irfft((power / power.sum(axis=0).clip(1e-300)).sum(axis=1))
-    return int(np.argmax(correlation <= correlation[0] / np.e))
+    memory, cycles = time_scales(data)
+    wanted = max(np.clip(30 * memory, 100, _MOST_STEPS), max(data.input_map.lags))
+    steps, names = min(wanted, total // HELD_PARTS), options.hyperparameters_to_optimize
+    if names is None or "leak_rate" in names:
+        # Over less than a cycle, a model that only drifts to the mean scores as well as any.
+        steps = max(steps, min(max(cycles, default=0), total // 3, _MOST_STEPS))
+    return int(max(min(steps, longest // 2), 1))
 
 
 def spread_out(rows: Array, count: int) -> Array:

@@ -8,7 +8,7 @@ from echocast._base import checks
 from echocast._base.checks import Array
 from echocast._base.seeds import Purpose
 from echocast._engine.model import Evaluation
-from echocast._engine.parts import Reservoir
+from echocast._engine.parts import Hyperparameters, Reservoir
 from echocast._fit.options import MAX_EVALUATIONS, TrainingOptions
 from echocast._fit.tuning.evaluation import Candidate, Outcome
 from echocast._fit.tuning.gaussian_process import propose
@@ -26,6 +26,7 @@ class Plan:
     start: int
     grid: int | None
     may_grow: bool
+    hopeless: float = np.inf  # the search ends after its start if nothing scores below this
 
     @property
     def batch(self) -> int:
@@ -65,7 +66,7 @@ class Optimiser:
 
     def __init__(self, reservoir: Reservoir, space: Space, plan: Plan, seed: int) -> None:
         self.reservoir, self.space, self.seed, self._plan = reservoir, space, seed, plan
-        self.budget, self._asked_axes = plan.evaluations, len(space.axes)
+        self.budget = plan.evaluations
         self.trials: list[Trial] = []
         self._rng = Purpose.SEARCH.generator(seed)
         self._waiting = space.grid(plan.grid) if plan.grid else space.spread(plan.start, self._rng)
@@ -79,6 +80,8 @@ class Optimiser:
         spare, has_started = self.space.spare_axis, len(self.trials) == self._plan.start
         if spare and has_started and self.best.outcome.strained:
             self._add_axis(spare)
+        if has_started and self.best.outcome.guide >= self._plan.hopeless:
+            self.budget = len(self.trials)
         space, left, tikhs = self.space, self.budget - len(self.trials), self.space.tikhs
         if not left:
             return []
@@ -110,12 +113,16 @@ class Optimiser:
         if self._plan.may_grow:
             self.budget += _NOISY_EVALUATIONS
 
-    def evaluations(self) -> list[Evaluation]:
+    def hyperparameters(self, trial: Trial) -> Hyperparameters:
+        return replace(self.space.at(trial.point, self.reservoir), tikh=trial.outcome.tikh)
+
+    def evaluations(self, axes: int) -> list[Evaluation]:
+        """With the values on that many axes, which are those that the caller asked for."""
         return [
             Evaluation(
-                self.space.values(trial.point)[: self._asked_axes],
+                self.space.values(trial.point)[:axes],
                 trial.outcome.tikh,
-                self.space.at(trial.point, self.reservoir).noise,
+                self.hyperparameters(trial).noise,
                 trial.outcome.score,
                 trial.outcome.flaw,
             )

@@ -1,6 +1,8 @@
 """The tests that every candidate of one search is put to."""
 
+import copy
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -10,13 +12,16 @@ from echocast._engine.network import Readout
 from echocast._engine.parts import FeatureMap
 from echocast._fit.dataset import Dataset
 from echocast._fit.options import TrainingOptions
-from echocast._fit.tuning.folds import Folds, Rows, fold_steps, spread_out
+from echocast._fit.tuning import leak
+from echocast._fit.tuning.folds import HELD_PARTS, Folds, Rows, fold_steps, spread_out
 from echocast._fit.tuning.scoring import Judge
 from echocast._fit.tuning.splits import Split, Strategy, make_splits
 
 # Folds share vector lanes, so many cost little; a few would mislead the search.
 _STARTS = 64
 _LONGEST_RUN = 5000
+# After only N_wash steps, the folds would favour a leak too fast to average the noise away.
+_EARLIER_STEPS = 400
 # Wide data get fewer runs, so that the forecasts of one test stay under this many values.
 _MOST_VALUES = 20_000_000
 # Past this many rows, and this many for each feature, candidates are fitted to a sample. It is
@@ -51,8 +56,9 @@ class Validation:
         steps = fold_steps(options, data, rows)
         self.scored = self.judge.scored_steps(steps)
         splits = make_splits(strategy, total, features, steps, options.N_folds)
-        count = -(-max(_affordable(data, _STARTS, steps), options.N_folds or 0) // len(splits))
-        starts = [spread_out(_possible_starts(held, steps, rows), count) for _, held in splits]
+        # A fold that was lengthened to see a cycle would leave few starts, so it may run on.
+        held_steps = steps if options.t_val else min(steps, max(total // HELD_PARTS, 1))
+        starts = [_possible_starts(held, steps, held_steps, rows) for _, held in splits]
         usable = [at for at, each in enumerate(starts) if len(each)]
         if not usable:
             raise ValueError(
@@ -67,14 +73,28 @@ class Validation:
             )
         self.share = min(max(_MOST_ROWS, _ROWS_PER_FEATURE * features) / total, 1.0)
         self.group_of, members = _group_rows([splits[at] for at in usable], total, self.share)
-        self.tests = [
-            Test(groups, rows.folds(starts[at], steps), rows.truth(starts[at], self.scored))
-            for at, groups in zip(usable, members, strict=True)
-        ]
+        self._rows, self._steps, self._splits = rows, steps, len(splits)
+        self._starts = list(zip(members, (starts[at] for at in usable), strict=True))
+        self._earlier_steps = min(steps, _EARLIER_STEPS) if leak.is_open(options) else 0
+        self.tests = self._tests(max(_affordable(data, _STARTS, steps), options.N_folds or 0))
         truth = np.concatenate([test.truth for test in self.tests])
         self.no_skill = _score_without_skill(self.judge, truth)
         self._least_lively = float(self.judge.liveliness(truth).min())
         self.long_runs, self.last_runs = _long_runs(data, rows, self.judge, steps)
+
+    def with_starts(self, count: int) -> Self:
+        """The same splits, with up to that many folds."""
+        other = copy.copy(self)
+        other.tests = self._tests(_affordable(self.data, count, self._steps))
+        return other
+
+    def _tests(self, count: int) -> list[Test]:
+        tests = []
+        for groups, possible in self._starts:
+            starts = spread_out(possible, -(-count // self._splits))
+            folds = self._rows.folds(starts, self._steps, self._earlier_steps)
+            tests.append(Test(groups, folds, self._rows.truth(starts, self.scored)))
+        return tests
 
     def after_long_runs(
         self, score: float, readout: Readout, runs: Folds, threads: int
@@ -154,11 +174,11 @@ def _with_harder_exog(runs: Folds, data: Dataset) -> Folds:
     return replace(runs, exog=runs.exog + np.where(has_tails, (runs.exog - mean) / 3, 0))
 
 
-def _possible_starts(held: Array, steps: int, rows: Rows) -> Array:
-    """Rows from which a fold stays in its segment and, if any do, in the validation rows."""
+def _possible_starts(held: Array, steps: int, held_steps: int, rows: Rows) -> Array:
+    """Rows from which a fold stays in its segment and, if any do, for `held_steps` in `held`."""
     fits = rows.room_after(held) >= steps
-    last_rows = np.append(held, np.full(steps - 1, -1))[steps - 1 :]
-    stays = fits & (last_rows == held + steps - 1)
+    last_rows = np.append(held, np.full(held_steps - 1, -1))[held_steps - 1 :]
+    stays = fits & (last_rows == held + held_steps - 1)
     return held[stays if stays.any() else fits]
 
 
