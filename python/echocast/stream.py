@@ -129,7 +129,7 @@ class Stream:
         """A network with this stream's readout, whose forecasts go on from where it stands."""
         from echocast.network import EchoStateNetwork
 
-        model = online.model_at(self._model, self.state, self._settings.N_wash)
+        model = online.model_at(self._model, self.state)
         return EchoStateNetwork._assemble(self._settings, model)
 
     def forecast(self, n_steps: int, exog: ArrayLike | None = None) -> Array:

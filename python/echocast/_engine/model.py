@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from echocast._base.checks import Array
-from echocast._base.rules import Count, NonNegative, Real
+from echocast._base.rules import Count, Flag, Fraction, NonNegative, Real
 from echocast._engine.compiled import cached
 from echocast._engine.delay_map import DelayMap
 from echocast._engine.filters import Errors, Filters
@@ -29,7 +29,7 @@ class Evaluation:
     tikh: NonNegative
     noise: NonNegative
     score: Real
-    flaw: str  # "blows up" or "collapses" if a long run did
+    flaw: str  # "blows up" or "collapses" if a long run did, or "settles late"
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class SearchRecord:
     evaluations: list[Evaluation]
     seed: int
     seed_scores: dict[int, float]
+    leak_rates: list[Fraction]  # of each evaluation if the search took a leak unasked, or empty
+    has_skill: Flag  # the winner beats both the mean and the last value
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,7 @@ class Model:
     names: Names = Names()  # noqa: RUF009 (it is a tuple)
     search: SearchRecord | None = None
     rows_to_settle: int = 1  # from rest, before a prediction means anything
+    washout: int = 0  # the N_wash in use
     errors: Errors | None = None  # not known for one taken over, or saved before format 5
     smoother: DelayMap | None = None
     # If it denoises: the rows after the first that a filter takes as they are, from rest.

@@ -37,6 +37,8 @@ class NetworkAttributes:
         `hp_names` leaves out tikh. `x_iters` has their values in each evaluation (sigma_in in
         log10), `tikh_iters` its best tikh, `noise_iters` its noise and `func_vals` its score;
         `flaws` says whether a long run "blows up" or "collapses"; `x` and `fun` are the best.
+        If the search took a leak unasked, `leak_rate_iters` has that of each evaluation, and a
+        flaw may be that it "settles late".
         """
         record = self._model and self._model.search
         return summary.as_bo_results(record) if record else None
@@ -109,11 +111,8 @@ class NetworkAttributes:
     def Wout(self, value: ArrayLike) -> None:
         model = self._trained()
         Wout = checks.shaped("Wout", value, model.readout.Wout.shape).copy()
-        model, settings = (
-            dataclasses.replace(model, readout=model.network.readout(Wout), information=None),
-            self._settings,
-        )
-        self._model = settling.measured(model, settings.N_wash, settings.threads)
+        model = dataclasses.replace(model, readout=model.network.readout(Wout), information=None)
+        self._model = settling.measured(model, model.washout, self._settings.threads)
 
     @property
     def gains(self) -> Array | None:
@@ -166,6 +165,8 @@ def _setting(name: str) -> property:
             return getattr(network._model.network.hyper, name)
         if network._model and name == "denoise":
             return network._model.denoises
+        if network._model and name in ("N_units", "N_wash"):
+            return network._model.reservoir.units if name == "N_units" else network._model.washout
         if network._model and network._model.search and name == "seed":
             return network._model.search.seed
         given = getattr(network._settings, "recurrent_initializer" if name == "topology" else name)

@@ -1,6 +1,6 @@
 """Decides whether a network is fitted to its series as measured, or as smoothed."""
 
-from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,8 @@ from echocast._engine.parts import InputMap
 from echocast._fit import smoothing
 from echocast._fit.dataset import Dataset, Smoothed
 from echocast._fit.options import TrainingOptions
+from echocast._fit.tuning import search
+from echocast._fit.tuning.splits import Strategy
 
 # Unasked, it is tried from this noise up, in standard deviations, and within these sizes.
 _LEAST_NOISE, _MOST_COLUMNS, _FEWEST_ROWS = 1e-3, 16, 200
@@ -21,18 +23,27 @@ _LEAST_GAIN = 0.01  # in the search's score, or as a share of a caller's own
 _LEAST_ERROR = 0.003
 
 
-def train(options: TrainingOptions, data: Dataset, search: Callable[[Dataset], Model]) -> Model:
+def train(
+    options: TrainingOptions,
+    data: Dataset,
+    strategy: Strategy,
+    n_seeds: int,
+    executor: Executor | None,
+) -> Model:
+    """The model of `search.train`, on whichever of the two series validates better."""
     if options.denoise:
-        smoother = _smoother_of(options, data)
-        return search(_smoothed(data, smoother))
-    plain = search(data)
+        smoothed = _smoothed(data, _smoother_of(options, data))
+        return search.train(options, smoothed, strategy, n_seeds, executor)
+    plain = search.train(options, data, strategy, n_seeds, executor)
     if not _is_worth_trying(options, data, plain):
         return plain
     smoother = _smoother_of(options, data)
     noise, error = smoother.variances
     # Where the map errs more than the sensor does, the measurements are the best estimate.
     if (noise > error)[data.input_map.varying].any():
-        denoised = search(_smoothed(data, smoother))
+        if options.leak_rate is None and plain.network.hyper.leak_rate == 1:
+            options = replace(options, leak_rate=1.0)  # the noise was the only reason for a leak
+        denoised = search.train(options, _smoothed(data, smoother), strategy, n_seeds, executor)
         bar = _score(plain)
         if _score(denoised) < bar - _LEAST_GAIN * (abs(bar) if options.validation_metric else 1):
             return denoised

@@ -81,7 +81,7 @@ def _guided(model: Model, own: OwnReadouts) -> Model:
     return replace(model, readout=model.network.readout(Wout[0] if len(Wout) == 1 else Wout))
 
 
-def model_at(model: Model, state: StreamState, washout: int) -> Model:
+def model_at(model: Model, state: StreamState) -> Model:
     """The model with the stream's readout, and with its end where the stream stands."""
     if own := state.readouts:
         if len(own.Wout) > 1:
@@ -94,8 +94,7 @@ def model_at(model: Model, state: StreamState, washout: int) -> Model:
         if own.learning:
             information = Information(_root(own.learning, model.input_map.columns), 0)
         model = replace(model, network=network, readout=readout, information=information)
-        if not model.denoises:
-            model = settling.measured(model, washout, 1)
+        model = settling.measured(model, model.washout, 1)
     loops.raise_if_diverged(state, state.steps)
     rows, needed = model.input_map.restored(state.window), state.unsettled
     filters = state.filters if state.filters and not state.filters.coasted else None

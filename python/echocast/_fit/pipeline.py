@@ -150,13 +150,11 @@ def fit(
         report=report,
         names=data.names,
         errors=_errors(data, solution),
+        smoother=data.smoothed.smoother if data.smoothed else None,
+        warming=0 if data.smoothed else None,
         information=information if information.root.size <= _MOST_VALUES_KEPT else None,
     )
     model = settling.measured(model, options.N_wash, threads, data.to_fit)
-    if data.smoothed:
-        model = settling.with_filter(
-            replace(model, smoother=data.smoothed.smoother), options.N_wash
-        )
     if data.smoothed or hyper.noise or data.fit_ends != data.series.lengths:
         end = after_history(model, data.series, data.exog, threads)
     else:

@@ -33,12 +33,13 @@ def measured(model: Model, washout: int, threads: int, data: Dataset | None = No
         rows = min(_rows_until_below(errors, _NEGLIGIBLE), washed)
     else:
         rows = _rows_until_below(errors, _TOLERABLE)
-    return replace(model, rows_to_settle=rows)
+    model = replace(model, rows_to_settle=rows, washout=washout)
+    return _with_filter(model) if model.denoises else model
 
 
-def with_filter(model: Model, washout: int) -> Model:
-    """The measured model as one that denoises. Its filter settles after its reservoir has."""
-    alone = model.rows_to_settle
+def _with_filter(model: Model) -> Model:
+    """A filter takes rows as they are while its reservoir settles, and then needs some more."""
+    alone, washout = model.rows_to_settle, model.washout
     warming = max(min(alone, washout // 2), alone - washout // 2)
     together = max(alone, min(2 * alone + 10, washout), warming + 1)
     return replace(model, rows_to_settle=together, warming=warming)
