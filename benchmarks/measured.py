@@ -58,12 +58,15 @@ def tanks(folder: Path) -> None:
 
 
 def _valid_steps(clean: np.ndarray, rows: int, noise: float) -> float:
-    """Trained on the rows that end at 2,048; the mean of 8 starts, each with 300 of history."""
+    """Trained on the rows that end at 2,048: the median over 3 seeds of the mean of 8 starts."""
     spread, starts = clean.std(axis=0), np.arange(2048, 3057, 144)[:, None]
     seen = clean + noise * spread * np.random.default_rng(0).normal(size=clean.shape)
+    known, histories = seen[2048 - rows : 2048], seen[starts + np.arange(-300, 0)]
     with warnings.catch_warnings(action="ignore"):  # a few systems defeat the network
-        forecast = ours(seen[2048 - rows : 2048])(800, seen[starts + np.arange(-300, 0)])
-    return float(valid_time(forecast, clean[starts + np.arange(800)], 1, 0.3, spread).mean())
+        forecasts = [ours(known, seed=seed)(800, histories) for seed in range(3)]
+    truth = clean[starts + np.arange(800)]
+    steps = [valid_time(forecast, truth, 1, 0.3, spread).mean() for forecast in forecasts]
+    return float(np.median(steps))
 
 
 def chaotic_systems(folder: Path) -> None:
