@@ -254,7 +254,7 @@ class Stream:
             steps = checks.integer("n_steps", n_steps, health.FEWEST_STEPS, rules.MAX_STEPS)
         elif exog is None and model.input_map.exog_columns:
             return health.not_checked(state, "pass exog=, the covariates of the rows to come")
-        elif known := queries.covariates_of(model, "exog", exog, state.members, may_branch=True):
+        elif known := queries.plans_of(model, exog, state.members):
             steps = min(known.lengths) // settings.upsample
         else:
             steps = 1000

@@ -6,7 +6,6 @@ from echocast._base import checks, extension
 from echocast._base.checks import Array
 from echocast._engine import divergence, loops
 from echocast._engine.model import Model
-from echocast._engine.series import with_parameters
 from echocast._engine.state import StreamState
 from echocast.weights.matrices import dense
 
@@ -58,7 +57,7 @@ def lyapunov_exponents(
         state.reservoir.astype(float),
         state.window.astype(float),
         steps,
-        with_parameters(exog, state.parameters, steps),
+        loops.inputs_ahead(model, state, exog, steps),
         rng.standard_normal((count, model.reservoir.units)),
         rng.standard_normal((count, *state.window.shape[1:])),
         warmup,

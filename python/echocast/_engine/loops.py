@@ -90,6 +90,13 @@ def shortcuts_for(model: Model, state: StreamState) -> "_StreamShortcuts | None"
     )
 
 
+def inputs_ahead(model: Model, state: StreamState, exog: Array | None, steps: int) -> Array | None:
+    """The covariates and parameters of a closed loop. `exog` may bring both."""
+    if exog is not None and exog.shape[2] > model.input_map.exog_columns:
+        return exog
+    return with_parameters(exog, state.parameters, steps)
+
+
 def advance(
     model: Model, state: StreamState, steps: int, exog: Array | None, threads: int, every: int = 1
 ) -> Array:
@@ -98,13 +105,15 @@ def advance(
     noise = None
     if state.noise:
         noise = Noise(state.noise * model.input_map.disturbable, state.noise_keys, state.steps)
-    exog = with_parameters(exog, state.parameters, steps)
+    exog = inputs_ahead(model, state, exog, steps)
     rows, marks = model.network.closed_loop(
         model.readout, state.reservoir, state.window, steps, exog, threads, every, since_kept, noise
     )
     for member in state.diverged:
         rows[member] = np.nan
     state.record(steps, (since_kept + steps) % every, marks)
+    if steps and exog is not None:
+        state.parameters[:] = exog[:, -1, model.input_map.exog_columns :]
     return rows
 
 
@@ -114,7 +123,7 @@ def after_coasting(
     """A copy whose filters have taken the closed-loop steps that it is about to take."""
     if not state.filters:
         return state.copy()
-    exog = with_parameters(exog, state.parameters, steps)
+    exog = inputs_ahead(model, state, exog, steps)
     filters = state.filters.after_coasting(model.readout, steps, exog, threads)
     return state.copy(filters=filters)
 

@@ -17,6 +17,7 @@ from echocast._esn.arrays import (
 from echocast._esn.settings import Settings
 from echocast._fit.dataset import Dataset, measure
 from echocast._fit.tuning.sizes import sized
+from echocast._fit.tuning.space import is_default_search
 
 # Parameters enter this many times more weakly than the series. Only a few of their values are
 # seen, and a reservoir that is nearly linear in them interpolates between those far better.
@@ -53,12 +54,24 @@ def read_dataset(settings: Settings, data: object, exog: object) -> Dataset:
     if parameters := len(settings.input_parameters or ()):
         covariates = _with_parameters(covariates, np.array(settings.input_parameters).T, series)
     if covariates:
-        scaling = np.hstack([scaling, measure(covariates, used)[0]])
-    if parameters:
-        scaling[1, -parameters:] *= _PARAMETER_DAMPING
+        known = measure(covariates, used)[0]
+        is_parameter = _is_held(covariates, used) & is_default_search(settings)
+        is_parameter[len(is_parameter) - parameters :] = True
+        known[1, is_parameter] *= _PARAMETER_DAMPING
+        scaling = np.hstack([scaling, known])
     observed = settings.observed(series.columns)
     input_map = InputMap(settings.lags, observed, scaling, extent, parameters)
     return Dataset(series, covariates, input_map, first_target, fit_ends, names)
+
+
+def _is_held(exog: Series, ends: list[int]) -> Array:
+    """Which covariates differ between the segments, but never change within one."""
+    parts = [rows[:end] for rows, end in zip(exog.segments, ends, strict=True) if end]
+    is_held = np.ptp([rows[0] for rows in parts], axis=0) > 0
+    for rows in parts:
+        if is_held.any():
+            is_held &= (rows == rows[0]).all(axis=0)
+    return is_held
 
 
 def _with_parameters(exog: Series | None, parameters: Array, series: Series) -> Series:

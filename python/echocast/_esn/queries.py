@@ -284,13 +284,29 @@ def closed_loop(
 ) -> tuple[StreamState, Array | None]:
     """The start and the covariates of a forecast. One member branches into a batch of plans."""
     require_settled(model, settings, state)
-    future = covariates_of(model, "exog", exog, state.members, may_branch=True)
+    future = plans_of(model, exog, state.members)
     if future is None:
         return state, None
     if future.shape.batched and state.members == 1:
         require_room_for_members(model, len(future))
         state = replace(state, filters=None).repeated(len(future))
     return state, _future_rows(future, steps, settings.upsample)
+
+
+def plans_of(model: Model, exog: object, members: int) -> Series | None:
+    """The covariates of a closed loop. With a column more for each parameter, those change too."""
+    input_map = model.input_map
+    if input_map.parameters and exog is not None:
+        first = (
+            exog[0] if isinstance(exog, list | tuple) and exog and np.ndim(exog[0]) > 1 else exog
+        )
+        shape, both = (
+            checks.any_array("exog", first).shape,
+            input_map.exog_columns + input_map.parameters,
+        )
+        if not input_map.exog_columns or (len(shape) > 1 and shape[-1] == both):
+            return read_exog("exog", exog, both, members, may_branch=True)
+    return covariates_of(model, "exog", exog, members, may_branch=True)
 
 
 def _future_rows(future: Series, steps: int, stride: int) -> Array:

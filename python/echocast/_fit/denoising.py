@@ -14,6 +14,7 @@ from echocast._fit import smoothing
 from echocast._fit.dataset import Dataset, Smoothed
 from echocast._fit.options import TrainingOptions
 from echocast._fit.tuning import search
+from echocast._fit.tuning.space import is_default_search
 from echocast._fit.tuning.splits import Strategy
 
 # Unasked, it is tried from this noise up, in standard deviations, and within these sizes.
@@ -54,8 +55,7 @@ def train(
 
 
 def _is_worth_trying(options: TrainingOptions, data: Dataset, plain: Model) -> bool:
-    is_open = options.denoise is None and options.hyperparameters_to_optimize is None
-    if not (is_open and plain.search and plain.errors):
+    if not (options.denoise is None and is_default_search(options) and plain.errors):
         return False
     is_wide, is_short = data.series.columns > _MOST_COLUMNS, data.fitted_rows < _FEWEST_ROWS
     return plain.errors.measurement.max() > _LEAST_NOISE and not (is_wide or is_short)

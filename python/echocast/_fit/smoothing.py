@@ -168,7 +168,7 @@ def _scored(fit: _Fit, threads: int) -> tuple[_Fit, Array]:
     model, steps = fit.map, np.concatenate([np.diff(s.estimate, axis=0) for s in fit.segments])
     scales = np.sqrt(np.square(steps).mean(axis=0)).clip(1e-12)
     weights = (model.weights / scales[:, None]).ravel()
-    ridge, logarithms, loss = GramRidge(0, len(weights), 1, threads), 0.0, 0.0
+    ridge, logarithms, loss = GramRidge(steps.size, len(weights), 1, threads), 0.0, 0.0
     for segment in fit.segments:
         for piece in segment.pieces():
             rows, more = extension.kernels.whitened_rows(

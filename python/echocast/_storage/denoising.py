@@ -16,20 +16,21 @@ from echocast._storage.archive import Described, Header, require, take
 
 
 def describe(model: Model) -> Described:
-    header: Header = {"warming": model.warming}
+    header: Header = {"warming": model.warming, "has_errors": model.errors is not None}
     arrays = {"errors": np.array(model.errors)} if model.errors else {}
     if smoother := model.smoother:
         header["smoother_lags"] = smoother.lags
         parts = {name: value for name, value in vars(smoother).items() if name != "lags"}
         arrays |= archive.prefixed("smoother", parts)
     if model.end and model.end.filters:
+        header["has_end_filter"] = True
         arrays |= archive.prefixed("end_filter", model.end.filters.arrays())
     return header, arrays
 
 
 def read(header: Header, arrays: Mapping[str, Array], model: Model) -> Model:
     """The model with those parts. Files before format 5 have none."""
-    if "errors" in arrays:
+    if checks.flag("has_errors", header.get("has_errors", False)):
         errors = take(arrays, "errors", 2, model.input_map.columns)
         require((errors >= 0).all(), "errors holds a negative deviation")
         model = replace(model, errors=Errors(*errors))
@@ -38,7 +39,8 @@ def read(header: Header, arrays: Mapping[str, Array], model: Model) -> Model:
         model = replace(model, warming=checks.integer("warming", header["warming"], high=2**62))
     if "smoother_lags" in header:
         model = replace(model, smoother=_read_smoother(header["smoother_lags"], arrays, model))
-    if model.end and (parts := archive.with_prefix("end_filter", arrays)):
+    if model.end and checks.flag("has_end_filter", header.get("has_end_filter", False)):
+        parts = archive.with_prefix("end_filter", arrays)
         filters, members = Filters.from_arrays(parts), len(model.end.states)
         checked = checked_part(Filters, "end_filter", filters, model.network, members)
         model = replace(model, end=replace(model.end, filters=checked))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from echocast._base import records
+from echocast._base import checks, records
 from echocast._base.checks import Array
 from echocast._engine.filters import Filters
 from echocast._engine.model import Model
@@ -17,6 +17,7 @@ from echocast._storage import archive, networks
 def describe(settings: Settings, model: Model, state: StreamState) -> archive.Described:
     header, arrays = networks.describe(settings, model)
     plain = {"shape": asdict(state.shape), "noise": state.noise}
+    plain |= {"filters": bool(state.filters), "readouts": bool(state.readouts)}
     arrays |= {f"stream_{name}": getattr(state, name) for name in ARRAYS}
     if state.unsettled:
         arrays |= {f"stream_{name}": array for name, array in state.unsettled._asdict().items()}
@@ -39,9 +40,13 @@ def read(
     if any(f"stream_{name}" in arrays for name in Unsettled._fields):
         parts = [archive.entry(arrays, f"stream_{name}") for name in Unsettled._fields]
         plain["unsettled"] = Unsettled(*parts)
-    if filters := archive.with_prefix("stream_filter", arrays):
-        plain["filters"] = Filters.from_arrays(filters)
-    if readouts := archive.with_prefix("stream_readout", arrays):
-        plain["readouts"] = OwnReadouts.from_arrays(readouts)
+    # Before format 5 a stream had neither.
+    has_filters, has_readouts = (
+        checks.flag(key, plain.pop(key, False)) for key in ("filters", "readouts")
+    )
+    if has_filters:
+        plain["filters"] = Filters.from_arrays(archive.with_prefix("stream_filter", arrays))
+    if has_readouts:
+        plain["readouts"] = OwnReadouts.from_arrays(archive.with_prefix("stream_readout", arrays))
     state = StreamState(**plain, fingerprint=model.fingerprint)
     return settings, model, checked_state(model, state)

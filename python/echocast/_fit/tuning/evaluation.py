@@ -19,6 +19,8 @@ from echocast._fit.tuning.validation import Validation
 _FIRST_FOLDS = 16
 # A chance means trailing the leader by less than this share of the leader's skill.
 _MARGIN = 0.06
+# Folds that are filtered cost far more, so only this many sound tikhs are scored on them all.
+_MOST_FILTERED = 2
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,8 @@ def evaluate(
         )
         if leader is None or value < leader.score:
             leader = outcomes[-1]
+        if validation.data.smoothed and sum(not each.flaw for each in outcomes) == _MOST_FILTERED:
+            break
     strained = any(each.flaw == "blows up" for each in outcomes) or any(map(strays, begun.values()))
     return replace(min(outcomes, key=lambda outcome: outcome.score), strained=strained)
 

@@ -109,7 +109,7 @@ class Rows:
     def _filtered_folds(self, starts: Array, steps: int, errors: Errors) -> FilteredFolds:
         """A filter needs more than the washout, and the more the slower the series is."""
         data = self._data
-        offsets = np.arange(-data.first_target - np.clip(steps // 4, 30, 200), 0)
+        offsets = np.arange(-data.first_target - np.clip(steps // 8, 30, 200), 0)
         known = self.lengths[self._segment(starts)] - self.room_after(starts) + data.first_target
         history = self._windows(data.series, starts, offsets)
         first_rows = history[np.arange(len(starts)), np.maximum(len(offsets) - known, 0)]

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from echocast._fit.options import TrainingOptions
-from echocast._fit.tuning.space import searched_names
+from echocast._fit.tuning.space import is_default_search
 
 Options = TypeVar("Options", bound=TrainingOptions)
 
@@ -17,7 +17,7 @@ def sized(options: Options, lengths: list[int]) -> Options:
 
     Only for the default search: values and lists that a caller chose suit the usual sizes.
     """
-    if options.hyperparameters_to_optimize is not None or not searched_names(options):
+    if not is_default_search(options):
         return options
     if max(lengths) <= options.N_wash:  # too short to learn from, which the caller reports
         return options

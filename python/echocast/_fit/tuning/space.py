@@ -106,6 +106,11 @@ def search_space(options: TrainingOptions, inputs: int) -> Space:
     )
 
 
+def is_default_search(options: TrainingOptions) -> bool:
+    """Only then may `train` choose more than it was asked to."""
+    return options.hyperparameters_to_optimize is None and bool(searched_names(options))
+
+
 def searched_names(options: TrainingOptions) -> list[str]:
     recurrent, names = options.recurrent_initializer, options.hyperparameters_to_optimize
     if names is None:
