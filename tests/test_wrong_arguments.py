@@ -218,6 +218,8 @@ def trained(kind):
         return EchoStateNetwork(**FIXED).train(ROWS)
     if kind == "partial":
         return EchoStateNetwork(**FIXED, observed_idx=[1], lags=[1, 2], dtype="float32").train(ROWS)
+    if kind == "denoising":
+        return EchoStateNetwork(**FIXED, denoise=True).train(ROWS)
     return EchoStateNetwork(**FIXED, input_parameters=[[1.0]]).train(ROWS, EXOG)
 
 
@@ -408,6 +410,37 @@ def trained_calls(kind):
     yield call("forecast", {"n_steps": 3} | {name: np.stack([EXOG, EXOG]) for name in exog})
 
 
+def estimation_calls():
+    """Denoising, filtering and learning."""
+    denoising = functools.partial(EchoStateNetwork, **FIXED, denoise=True)
+    yield method(EchoStateNetwork, denoising, "train", {"data": ROWS[:40, :1], "exog": EXOG[:40]})
+    for kind in "plain", "partial", "driven", "denoising":
+        yield from filtering_calls(kind)
+
+    esn = trained("denoising")
+    call = functools.partial(method, EchoStateNetwork, lambda: esn)
+    yield call("forecast", {"n_steps": 3, "history": ROWS})
+    yield call("predict", {"data": ROWS})
+    yield call("stream", {"state": esn.stream().learn(ROWS).state})
+    yield method(Stream, esn.stream, "track", {"rows": ROWS})
+    yield method(Stream, esn.stream, "ensemble", {"members": 2})
+    call = functools.partial(method, Stream, lambda: esn.stream().ensemble(2))
+    for name in "assimilate", "learn":
+        yield call(name, {"rows": np.stack([ROWS, ROWS])})
+
+
+def filtering_calls(kind):
+    esn, exog = trained(kind), {"exog": EXOG} if kind == "driven" else {}
+    if kind in ("driven", "denoising"):  # the first learns from the data at every call
+        yield method(EchoStateNetwork, lambda: esn, "smooth", {"data": ROWS} | exog)
+    call = functools.partial(
+        method, Stream, esn.stream, then=lambda stream: stream.forecast(1, **exog)
+    )
+    yield call("assimilate", {"rows": ROWS, "noise": np.full(2, 0.1)} | exog)
+    yield call("learn", {"rows": ROWS, "forgetting": np.full(len(ROWS), 0.99)} | exog)
+    yield call("network")
+
+
 def other_calls():
     esn = trained("plain")
     parts = {"settings": esn._settings, "model": esn._model, "state": esn.stream().state}
@@ -452,6 +485,7 @@ GROUPS = [
     dynamics_calls,
     reservoir_calls,
     network_calls,
+    estimation_calls,
     other_calls,
     forecaster_calls,
 ]
