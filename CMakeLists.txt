@@ -19,7 +19,7 @@ if(NOT EXISTS "${eigen_folder}/Eigen/Core")
   message(FATAL_ERROR "Eigen is not in ${eigen_folder}. Build once with `pip install .`.")
 endif()
 
-set(sources ensemble network filter estimation tangent regression builders calibration cpu module)
+set(sources ensemble network smoother tangent regression builders calibration cpu module)
 list(TRANSFORM sources REPLACE ".+" "cpp/bindings/\\0.cpp")
 
 # One module for each instruction set: Eigen's inline functions differ with the compiler's flags,

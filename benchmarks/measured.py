@@ -76,7 +76,7 @@ def chaotic_systems(folder: Path) -> None:
         "one column, 512 rows": (1, 512, 0, 55),
         "all columns, 512 rows": (None, 512, 0, 218),
         "2,048 rows": (None, 2048, 0, 252),
-        "2,048 rows with 5% noise": (None, 2048, 0.05, 42),
+        "2,048 rows with 5% noise": (None, 2048, 0.05, 72),
     }
     print(f"\n### {len(systems)} chaotic systems\n")
     print("| case | median valid steps | target |\n|---|---|---|")

@@ -33,6 +33,7 @@ def main() -> None:
     import peers
     import quality
     import search
+    import sensors
     import speed
     import streams
     import tables
@@ -59,6 +60,10 @@ def main() -> None:
         "search_clean": search.clean_lorenz,
         "systems": search.systems,
         "sine": measured.sine,
+        "noisy_lorenz": sensors.noisy_lorenz,
+        "assimilation": sensors.assimilation,
+        "learning": sensors.learning,
+        "long_learning": sensors.long_learning,
         "memory": quality.memory,
         "takeover": quality.takeover,
         "wide_loops": wide.loops,

@@ -219,6 +219,7 @@ class SameNumbers:
         case = case_of("constant column", denoise)
         assert_allclose(self.fed(case, case.stream(), 160, 260).forecast(20)[:, 0], 7, rtol=1e-9)
 
+    @pytest.mark.filterwarnings("ignore:This network blows up in closed loop")
     def test_a_ramp_goes_on_from_the_last_row(self, denoise):
         ramp = np.arange(700) % 7
         esn = small(denoise=denoise, tikh=1e-6).train(with_noise(ramp[:280], 0.02))

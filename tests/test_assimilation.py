@@ -91,9 +91,10 @@ def test_a_fragile_readout_is_replaced_for_the_stream_alone(fragile, truth):
     assert_array_equal(fragile.stream().network().Wout, Wout)
 
 
-def test_a_readout_too_fragile_to_run_alone_is_replaced_too(lorenz, truth):
+def test_a_readout_too_fragile_to_run_alone_is_warned_of(lorenz, truth):
     esn = network(N_units=100, tikh=1e-9, observed_idx=[0]).train(lorenz[:4000])
-    assert filter_error(esn.stream(), measured(truth, [0]), truth) < truth.std(axis=0).min()
+    with pytest.warns(RuntimeWarning, match="blows up in closed loop.*larger tikh"):
+        esn.stream().assimilate(measured(truth, [0]), NOISE)
 
 
 def test_a_sturdier_readout_is_the_same_by_any_route(fragile, truth, tmp_path):

@@ -25,6 +25,11 @@ inline bool is_aligned(const py::array& array) {
   return array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_;
 }
 
+// Of an array.
+inline bool is_contiguous(py::handle array) {
+  return py::reinterpret_borrow<py::array>(array).flags() & py::array::c_style;
+}
+
 // Fills `view` if `object` is an aligned array of exactly that type and shape, and writeable unless
 // Value is const. Otherwise it returns what the array must be or have.
 template <class Value, int rank>

@@ -8,10 +8,9 @@ void bind_builders(pybind11::module_&);
 void bind_calibration(pybind11::module_&);
 void bind_cpu(pybind11::module_&);
 void bind_ensemble(pybind11::module_&);
-void bind_estimation(pybind11::module_&);
-void bind_filter(pybind11::module_&);
 void bind_network(pybind11::module_&);
 void bind_regression(pybind11::module_&);
+void bind_smoother(pybind11::module_&);
 void bind_tangent(pybind11::module_&);
 }  // namespace echocast
 
@@ -21,8 +20,7 @@ PYBIND11_MODULE(ECHOCAST_MODULE, module) {
   echocast::bind_builders(module);
   echocast::bind_cpu(module);
   echocast::bind_network(module);
-  echocast::bind_filter(module);
-  echocast::bind_estimation(module);
+  echocast::bind_smoother(module);
   echocast::bind_tangent(module);
   echocast::bind_calibration(module);
   echocast::bind_regression(module);

@@ -1,4 +1,4 @@
-#include "bindings/shortcuts.hpp"
+#include "bindings/estimating_shortcuts.hpp"
 
 namespace echocast {
 namespace {
@@ -142,6 +142,17 @@ void bind_precision(py::module_ module) {
 void bind_network(py::module_& module) {
   bind_precision<double>(module.def_submodule("float64"));
   bind_precision<float>(module.def_submodule("float32"));
+
+  module.def("run_filters", run_filters);
+  module.def("ensemble_means", ensemble_means);
+  module.def("learn", learn);
+  py::class_<EstimatingShortcuts, StreamShortcuts<double>>(module, "EstimatingShortcuts",
+                                                           py::module_local())
+      .def(py::init<const StreamShortcuts<double>&>())
+      .def("use_filters", &EstimatingShortcuts::use_filters)
+      .def("use_learner", &EstimatingShortcuts::use_learner)
+      .def("assimilate", &EstimatingShortcuts::assimilate)
+      .def("learn", &EstimatingShortcuts::learn);
 }
 
 }  // namespace echocast

@@ -9,8 +9,7 @@ namespace {
 template <int rank>
 View<double, rank> contiguous(py::handle object, const char* name, std::array<Index, rank> shape) {
   const auto view = view_of<double, rank>(object, name, shape);
-  require(py::reinterpret_borrow<py::array>(object).flags() & py::array::c_style,
-          "the arrays of a fit must be C-contiguous");
+  require(is_contiguous(object), "the arrays of a fit must be C-contiguous");
   return view;
 }
 

@@ -10,11 +10,12 @@
 namespace echocast {
 
 template <class Value, int rank>
-bool all_within(View<Value, rank> values, double largest) {
+bool all_within(View<Value, rank> values, double largest, bool allows_nan = false) {
   for (Index at = 0; at < values.shape[0]; ++at) {
     if constexpr (rank == 1) {
-      if (!(std::abs(values(at)) <= largest)) return false;
-    } else if (!all_within(values[at], largest)) {
+      if (!(std::abs(values(at)) <= largest || (allows_nan && std::isnan(values(at)))))
+        return false;
+    } else if (!all_within(values[at], largest, allows_nan)) {
       return false;
     }
   }
@@ -136,6 +137,7 @@ class Shortcuts {
   const Network<Scalar>& network_;
   CheckedRun<Scalar> alone_;  // one member, from row 1 of a series
   std::vector<Scalar> spare_;
+  double largest_;
 
  private:
   // A run without members if the series needs the long way.
@@ -149,7 +151,6 @@ class Shortcuts {
     return run;
   }
 
-  double largest_;
   std::vector<std::int64_t> marks_;
 };
 
@@ -160,9 +161,8 @@ using StreamAxes = std::tuple<bool, bool, bool>;
 // Works in place on the arrays of one stream. `counts` holds the steps that it has taken, and those
 // since it last kept a row.
 template <class Scalar>
-class StreamShortcuts : Shortcuts<Scalar> {
+class StreamShortcuts : protected Shortcuts<Scalar> {
   using Base = Shortcuts<Scalar>;
-  using Base::network_, Base::spare_;
 
  public:
   StreamShortcuts(const Base& model, py::object state, py::object window, py::object counts,
@@ -175,26 +175,15 @@ class StreamShortcuts : Shortcuts<Scalar> {
     std::tie(batched_, flat_, needs_time_axis_) = axes;
     require((batched_ || in_place_.members == 1) && (!flat_ || network_.outputs() == 1),
             "an axis that is left out must have length 1");
-    for (const py::array array : {state, window}) {
-      require(array.flags() & py::array::c_style, "state and window must be contiguous");
-    }
+    require(is_contiguous(state) && is_contiguous(window), "state and window must be contiguous");
     in_place_.exog.strides[1] = 0;
   }
 
-  // Takes one row or several for each member, or a float if it is no batch. Says whether it did.
+  // Says whether it took the rows.
   bool observe(py::handle rows) {
-    const bool has_time_axis = axes_of(rows) == (batched_ ? 3 : 2);
-    if (needs_time_axis_ && !has_time_axis) return false;
     double number;
-    View<const double, 3> series{&number, {1, 1, 1}, {}};
-    if (!batched_ && PyFloat_Check(rows.ptr())) {
-      number = PyFloat_AS_DOUBLE(rows.ptr());
-    } else {
-      series = ready_view<double, 3>(rows, {batched_ ? in_place_.members : no_axis,
-                                            has_time_axis ? any_size : no_axis, any_size});
-    }
     Run<Scalar> run = in_place_;
-    if (!Base::take_rows(run, series)) return false;
+    if (!Base::take_rows(run, ready_rows(rows, number))) return false;
     Base::complete(run, Drive<Scalar>{});
     count(run.steps);
     return true;
@@ -224,7 +213,21 @@ class StreamShortcuts : Shortcuts<Scalar> {
     return rows;
   }
 
- private:
+ protected:
+  using Base::network_, Base::spare_;
+
+  // One row or several for each member; or, if it is no batch, a float, which goes into `number`.
+  View<const double, 3> ready_rows(py::handle rows, double& number) const {
+    const bool has_time_axis = axes_of(rows) == (batched_ ? 3 : 2);
+    if (needs_time_axis_ && !has_time_axis) return {};
+    if (!batched_ && PyFloat_Check(rows.ptr())) {
+      number = PyFloat_AS_DOUBLE(rows.ptr());
+      return {&number, {1, 1, 1}, {}};
+    }
+    return ready_view<double, 3>(rows, {batched_ ? in_place_.members : no_axis,
+                                        has_time_axis ? any_size : no_axis, any_size});
+  }
+
   py::object look_ahead(Run<Scalar>& run, py::handle steps) {
     run.steps = count_of(steps);
     return Base::template predictions<ClosedLoop<Scalar>>(run, batched_, flat_);

@@ -12,8 +12,8 @@ namespace echocast {
 struct Learner {
   PackedFactor factor;
   const double* floors;
-  const Weights anchor;
-  Weights guide;  // the weights at the start of the round
+  View<const double, 2> anchor;
+  View<double, 2> guide;  // the weights at the start of the round
   double least_penalty, caution;
   double &loss, &count, &penalty;  // sums over the rows, which forgetting shrinks
 
@@ -22,6 +22,7 @@ struct Learner {
   Weights learn(View<const double, 2> rows, const double* forgetting, Index round,
                 Index rows_before, Interrupt& interrupt) {
     Buffer<double> group(8 * factor.width);
+    Weights weights(guide.shape[0], guide.shape[1]);
     bool is_solved = false;
     for (Index first = 0, end; first < rows.shape[0] && !interrupt.requested(); first = end) {
       end = std::min(rows.shape[0], first + round - (rows_before + first) % round);
@@ -29,9 +30,11 @@ struct Learner {
       is_solved = (rows_before + end) % round == 0;
       if (!is_solved) break;
       if (penalty < wanted() / 3) penalty += add_penalty(factor, 3 * wanted(), group.data());
-      solve_packed(factor, guide);
+      solve_packed(factor, weights);
+      for (Index row = 0; row < weights.rows(); ++row) {
+        for (Index at = 0; at < weights.cols(); ++at) guide(row, at) = weights(row, at);
+      }
     }
-    Weights weights = guide;
     if (is_solved) return weights;
     if (penalty >= wanted() / 100) {
       solve_packed(factor, weights);
@@ -67,7 +70,7 @@ struct Learner {
         }
         const double share = forgetting[first + k];
         loss = share * loss + (share < 1 ? weights[k] * squares : 0);  // else it stays exact
-        count = share * count + guide.cols();
+        count = share * count + guide.shape[1];
         penalty *= share;
       }
     }
@@ -82,8 +85,9 @@ struct Learner {
       for (Index k = 0; k < std::min<Index>(8, to.features - top); ++k) {
         weights[k] = amount;
         group[k * to.width + top + k] = 1;
-        Eigen::RowVectorXd::Map(group + k * to.width + to.features, anchor.cols()) =
-            anchor.row(top + k);
+        for (Index at = 0; at < anchor.shape[1]; ++at) {
+          group[k * to.width + to.features + at] = anchor(top + k, at);
+        }
       }
       rotate_in<8>(to, top, group, weights, whole, floors);
     }

@@ -89,14 +89,34 @@ void rotate_in(const PackedFactor& factor, Index first, double* rows, double* we
   }
 }
 
-// Fills `weights` with the solution of U w = the targets' columns of U.
+// Fills `weights` with the solution of U w = the targets' columns of U, band by band from the last.
 inline void solve_packed(const PackedFactor& factor, Weights& weights) {
-  for (Index j = factor.features - 1; j >= 0; --j) {
-    const Index later = factor.features - j - 1;
-    const Eigen::Map<const Eigen::VectorXd> row(factor.row(j) + j + 1, later);
+  constexpr int lanes = packet_size<double>, band = PackedFactor::align;
+  const Index features = factor.features, end = round_up(features, band);
+  Buffer<double> solved(end * weights.cols());  // 0 past the features
+  for (Index top = end - band; top >= 0; top -= band) {
+    const Index height = std::min<Index>(band, features - top);
+    const double* rows[band];
+    for (int j = 0; j < band; ++j) rows[j] = factor.row(top + std::min<Index>(j, height - 1));
     for (Index target = 0; target < weights.cols(); ++target) {
-      weights(j, target) =
-          factor.row(j)[factor.features + target] - row.dot(weights.col(target).tail(later));
+      double* const known = &solved[target * end];
+      Packet<double> sums[band];
+      for (int j = 0; j < band; ++j) sums[j] = splat(0.0);
+      for (Index at = top + band; at < end; at += lanes) {
+        const auto values = pload<Packet<double>>(known + at);
+        ECHOCAST_UNROLL
+        for (int j = 0; j < band; ++j) {
+          sums[j] = pmadd(ploadu<Packet<double>>(rows[j] + at), values, sums[j]);
+        }
+      }
+      double rest[band];
+      for (int j = 0; j < band; ++j) {
+        rest[j] = rows[j][features + target] - Eigen::internal::predux(sums[j]);
+      }
+      for (Index j = height - 1; j >= 0; --j) {
+        weights(top + j, target) = known[top + j] = rest[j];
+        for (Index above = 0; above < j; ++above) rest[above] -= rows[above][top + j] * rest[j];
+      }
     }
   }
 }

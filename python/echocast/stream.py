@@ -20,11 +20,11 @@ from echocast._engine.own_readouts import OwnReadouts
 from echocast._engine.state import StreamState, checked_state
 from echocast._esn import queries
 from echocast._esn.settings import Settings
+from echocast._esn.shortcuts import Shortcuts, shortcuts_for
 from echocast._fit import online, sturdy
 from echocast._storage import archive, streams
 
 if TYPE_CHECKING:
-    from echocast._kernels_baseline import _StreamShortcuts
     from echocast.network import EchoStateNetwork
 
 _ASSIGNABLE = ("state", "input_parameters")
@@ -32,9 +32,7 @@ _ASSIGNABLE = ("state", "input_parameters")
 
 class _Current(NamedTuple):
     state: StreamState
-    model: Model  # with the stream's own readouts, if it has any
-    shortcut: "_StreamShortcuts | None"  # takes small calls, in place on the state's arrays
-    mover: "_StreamShortcuts | None"  # the same, unless a filter has to move too
+    shortcuts: Shortcuts
 
 
 class Stream:
@@ -55,7 +53,7 @@ class Stream:
                 "A Stream's settings, model and state come from a network. Call esn.stream()."
             )
         self._settings, self._model = settings, model
-        self._move_to(state, is_first=True)
+        self._move_to(state)
         locks.give_turn(self)
 
     def observe(self, rows: ArrayLike, exog: ArrayLike | None = None) -> Self:
@@ -69,8 +67,7 @@ class Stream:
         A network that denoises filters them, as `assimilate` does. Others take them as exact.
         """
         with self._turn:
-            shortcut = self._current.mover
-            if not (shortcut and exog is None and shortcut.observe(rows)):
+            if not (exog is None and self._current.shortcuts.observe(rows)):
                 self._take_in(rows, exog, keep=False)
         return self
 
@@ -95,13 +92,16 @@ class Stream:
             exog: The covariates of those rows.
         """
         with self._turn:
-            state, model, settings = self._current.state, self._current.model, self._settings
+            state, shortcuts = self._current
+            if exog is None and shortcuts.assimilate(rows, noise):
+                return self
+            model, settings = state.running(self._model), self._settings
             errors = sturdy.with_noise(self._model, queries.noise_of(model, noise))
             table, known = queries.measurements(model, settings, state, rows, exog, uses_all=True)
             is_untried = not (state.filters or state.readouts or model.denoises)
             if is_untried and (Wout := sturdy.sturdier(model, errors)) is not None:
-                readouts = OwnReadouts.shared(model, Wout, state.members)
-                state, model = replace(state, readouts=readouts), readouts.in_model(model)
+                state = replace(state, readouts=OwnReadouts.shared(model, Wout, state.members))
+                model = state.running(model)
             threads = settings.threads
             self._end_at(loops.after_observing(model, state, table, known, threads, Kept(), errors))
         return self
@@ -117,7 +117,9 @@ class Stream:
             exog: The covariates of those rows.
         """
         with self._turn:
-            state, model, settings = self._current.state, self._model, self._settings
+            (state, shortcuts), model, settings = self._current, self._model, self._settings
+            if exog is None and shortcuts.learn(rows, forgetting):
+                return self
             table, known = queries.measurements(model, settings, state, rows, exog, uses_all=True)
             factors = queries.forgetting_of(forgetting, table.shape[1], settings.upsample)
             queries.require_targets(model, table)
@@ -129,21 +131,20 @@ class Stream:
         """A network with this stream's readout, whose forecasts go on from where it stands."""
         from echocast.network import EchoStateNetwork
 
-        model = online.model_at(self._model, self.state)
-        return EchoStateNetwork._assemble(self._settings, model)
+        state, settings = self.state, self._settings
+        if state.parameters.size:
+            settings = settings.changed(input_parameters=state.parameters.T)
+        return EchoStateNetwork._assemble(settings, online.model_at(self._model, state))
 
     def forecast(self, n_steps: int, exog: ArrayLike | None = None) -> Array:
         """The rows that `advance` would give. The stream stays where it is.
 
         On one member, a batch of plans (B, n_steps, E) as `exog` gives a forecast for each.
         """
-        shortcut = self._current.shortcut
-        if shortcut and exog is None and (rows := shortcut.forecast(n_steps)) is not None:
+        if exog is None and (rows := self._current.shortcuts.forecast(n_steps)) is not None:
             return rows
-        (state, model), steps = (
-            self._snapshot(),
-            checks.integer("n_steps", n_steps, 0, rules.MAX_STEPS),
-        )
+        state, steps = self.state, checks.integer("n_steps", n_steps, 0, rules.MAX_STEPS)
+        model = state.running(self._model)
         state, future = queries.closed_loop(model, self._settings, state, exog, steps)
         return loops.forecast(model, state, steps, future, self._settings.threads)
 
@@ -165,9 +166,9 @@ class Stream:
         run = None
         try:
             with self._turn:
-                state, _, _, shortcut = self._current
+                state, shortcuts = self._current
                 is_plain = exog is None and out is None and type(every) is int and every == 1
-                if shortcut and is_plain and (rows := shortcut.advance(n_steps)) is not None:
+                if is_plain and (rows := shortcuts.advance(n_steps)) is not None:
                     return rows
                 steps = checks.integer("n_steps", n_steps, 0, rules.MAX_STEPS)
                 run, future = self._long_run(every), self._future(exog, state, steps)
@@ -200,7 +201,7 @@ class Stream:
                             state = self._current.state
                             queries.require_settled(self._model, self._settings, state)
                             steps = min(rows * run.every - int(state.counts[1]) % run.every, left)
-                            run.model = self._current.model
+                            run.model = state.running(self._model)
                             ahead = None if future is None else future[:, done:]
                             chunk = run.advance(
                                 state, steps, ahead, None, lambda at: show(at, total), done
@@ -249,7 +250,8 @@ class Stream:
         It looks `n_steps` ahead: by default 1,000, or as far as `exog` goes. If it cannot, for
         lack of covariates or of rows to settle on, the result is "not checked", which is false.
         """
-        (state, model), settings = self._snapshot(), self._settings
+        state, settings = self.state, self._settings
+        model = state.running(self._model)
         if n_steps is not None:
             steps = checks.integer("n_steps", n_steps, health.FEWEST_STEPS, rules.MAX_STEPS)
         elif exog is None and model.input_map.exog_columns:
@@ -291,7 +293,11 @@ class Stream:
     @property
     def state(self) -> StreamState:
         """A snapshot, small and picklable. Assign it to any stream of the same model."""
-        return self._snapshot()[0]
+        while True:
+            state = self._current.state
+            steps, snapshot = state.steps, state.copy()
+            if state.steps == steps:  # no other thread's shortcut came in between
+                return snapshot
 
     @state.setter
     def state(self, state: StreamState) -> None:
@@ -353,7 +359,8 @@ class Stream:
         Stream.__init__(self, *streams.read(archive.header_of(arrays), arrays))
 
     def _take_in(self, rows: ArrayLike, exog: ArrayLike | None, keep: bool) -> Any:
-        state, model, settings = self._current.state, self._current.model, self._settings
+        state, settings = self._current.state, self._settings
+        model = state.running(self._model)
         table, known = queries.measurements(model, settings, state, rows, exog)
         dtype, errors = model.reservoir.dtype, model.errors if model.denoises else None
         kept = Kept(np.empty(table.shape, float if errors else dtype) if keep else None)
@@ -366,13 +373,6 @@ class Stream:
         first_step = self._current.state.steps
         self._move_to(state)
         loops.raise_if_diverged(state, first_step)
-
-    def _snapshot(self) -> tuple[StreamState, Model]:
-        while True:
-            state, model, _, _ = self._current
-            steps, snapshot = state.steps, state.copy()
-            if state.steps == steps:  # no other thread's shortcut came in between
-                return snapshot, model
 
     def _at(self, state: StreamState) -> "Stream":
         return Stream(self._settings, self._model, state)
@@ -390,14 +390,12 @@ class Stream:
 
     def _long_run(self, every: int) -> long_runs.LongRun:
         every = checks.integer("every", every, 1, rules.MAX_STEPS)
-        return long_runs.LongRun(self._current.model, every, self._settings.threads, self._move_to)
+        model = self._current.state.running(self._model)
+        return long_runs.LongRun(model, every, self._settings.threads, self._move_to)
 
-    def _move_to(self, state: StreamState, is_first: bool = False) -> None:
+    def _move_to(self, state: StreamState) -> None:
         """In one assignment, so that neither Ctrl-C nor another thread finds it half moved."""
-        model = self._model
-        if state.readouts:
-            is_same = not is_first and state.readouts is self._current.state.readouts
-            model = self._current.model if is_same else state.readouts.in_model(model)
-        shortcut = None if self._settings.upsample > 1 else loops.shortcuts_for(model, state)
-        mover = None if state.filters or model.denoises else shortcut
-        self._current = _Current(state, model, shortcut, mover)
+        shortcuts = (
+            Shortcuts() if self._settings.upsample > 1 else shortcuts_for(self._model, state)
+        )
+        self._current = _Current(state, shortcuts)

@@ -337,7 +337,7 @@ def test_estimators_refuse_other_shapes_and_types(kernels, job):
         wrong += [array.repeat(2, axis) for axis in range(array.ndim)]
         wrong += [array[:0], array[1:]]
         for value in wrong:
-            with pytest.raises(ValueError, match=r"must|fit|need|too many"):
+            with pytest.raises(ValueError, match=r"must|fit|need|too many|nothing to learn"):
                 estimate(kernels, job, call | {name: value})
 
 
@@ -379,8 +379,8 @@ def test_estimators_write_to_no_read_only_array(kernels, job):
         ("smooth", {"first": 6}, "first and end"),
         ("whitened_rows", {"end": 7}, "first and end"),
         ("map_rows", {"first": 1}, "all of its lags"),
-        ("learn", {"round": 0}, "nothing to learn"),
-        ("learn", {"rows_before": -1}, "nothing to learn"),
+        ("learn", {"round": 0}, "a round must"),
+        ("learn", {"rows_before": -1}, "a round must"),
         ("run_filters", {"states": np.ones((2, 4, 5)), "windows": np.ones((2, 4, 2, 2))}, "of 8"),
         ("run_filters", {"states": np.ones((2, 0, 5)), "windows": np.ones((2, 0, 2, 2))}, "of 8"),
         ("run_filters", {"exog": None}, "exog"),

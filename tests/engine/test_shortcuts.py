@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from echocast import EchoStateNetwork
+from echocast._esn.shortcuts import Shortcuts
 from numpy.testing import assert_array_equal, assert_equal
 from support import network, waves
 
@@ -47,11 +48,51 @@ def test_stream_calls(esn, members):
     calls += itertools.product(["forecast", "advance"], STEPS)
     for name, argument in calls:
         short, long = start.copy(), start.copy()
-        assert short._current.shortcut
-        long._current = long._current._replace(shortcut=None)
+        assert short._current.shortcuts != Shortcuts()
+        long._current = long._current._replace(shortcuts=Shortcuts())
         results = [outcome(getattr(stream, name), argument) for stream in (short, long)]
         assert_equal(*results, err_msg=f"{name}({argument!r})")
         assert_array_equal(short.advance(4, every=2), long.advance(4, every=2), strict=True)
+
+
+@pytest.mark.parametrize("members", [None, 1, 3])
+@pytest.mark.parametrize("denoise", [False, True])
+@pytest.mark.parametrize("kind", NETWORKS)
+def test_estimating_calls(kind, denoise, members):
+    keywords, data = NETWORKS[kind]
+    data = data + np.random.default_rng(0).normal(0, 0.05, data.shape)
+    esn = network(**keywords, denoise=denoise, readout_input=kind != "reads two").train(data)
+    stream = esn.stream().ensemble(members) if members else esn.stream()
+    rows = data[:70].reshape(70, 1, -1)
+    rows = np.repeat(rows[:, None], members, axis=1) if members else rows
+    taken = 0
+    for name, setting in ("assimilate", 0.1), ("assimilate", None), ("learn", 0.99):
+        start = getattr(stream.copy(), name)(rows[0], setting)
+        odd = [(each, setting) for each in ROWS if np.size(each) < 100]
+        odd += [(rows[1], each) for each in (-1.0, 0.0, 2.0, np.nan, 1, np.full(3, 0.1))]
+        for calls in [[each] for each in odd] + [[(row, setting) for row in rows[1:]]]:
+            short, long = start.copy(), start.copy()
+            for arguments in calls:
+                before = short._current
+                long._current = long._current._replace(shortcuts=Shortcuts())
+                results = [outcome(getattr(each, name), *arguments) for each in (short, long)]
+                assert_equal(*results, err_msg=f"{name}{arguments!r}")
+                taken += short._current is before and "error" not in results[0]
+            assert_equal(short.state.__getstate__(), long.state.__getstate__())
+            assert_equal(outcome(short.forecast, 3), outcome(long.forecast, 3))
+    assert taken > 69 or esn.dtype == "float32"
+
+
+def test_a_snapshot_does_not_move_with_its_stream():
+    data = waves(columns=2) + np.random.default_rng(0).normal(0, 0.05, (1, 2))
+    esn = network(denoise=True).train(data)
+    expected, stream = esn.forecast(3), esn.stream().learn(data[:5], 0.99)
+    state, before = stream.state, stream.forecast(3)
+    for row in data[5:50]:
+        stream.learn(row, 0.99).observe(row)
+        esn.stream().observe(row)
+    assert_array_equal(esn.stream(state=state).forecast(3), before)
+    assert_array_equal(esn.stream().forecast(3), expected)
 
 
 def test_network_calls(esn, monkeypatch):

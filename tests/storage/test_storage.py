@@ -81,6 +81,8 @@ def test_every_released_format_opens(version):
     expected = json.loads((FIXTURES / f"format_{version}.json").read_text())
     for name, record in expected.items():
         esn = load(FIXTURES / f"format_{version}_{name}.npz")
+        if "learn" in record:
+            esn.learn(record["learn"], 0.99)
         if "future" in record:
             table = esn.predict(5, pd.DataFrame(record["future"]))
             assert table.time.astype(str).tolist() == record["times"]

@@ -5,7 +5,7 @@ Filters run in float64, whatever the network's dtype.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from echocast._engine.parts import InputMap
 
 # Steps without a measurement for which a filter follows a run. It then starts afresh when needed.
 LONGEST_COAST = 200
+LEAST_NOISE = 1e-12  # keeps the variance of an innovation above 0
 _BY_SERIES = ("states", "windows", "counts", "surprises", "latest")
 
 
@@ -41,7 +42,7 @@ def ensemble_size(input_map: InputMap) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Filters:
-    """It never changes. Rows are standardised."""
+    """Rows are standardised. Only a stream's shortcuts change the arrays."""
 
     states: Array  # (series, ensemble, units)
     windows: Array  # (series, ensemble, longest lag, columns)
@@ -88,7 +89,8 @@ class Filters:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
         parts = {name: arrays[name] for name in _BY_SERIES}
-        return cls(**parts, errors=Errors(*arrays["errors"]), coasted=int(arrays["coasted"]))
+        coasted = checks.integer("coasted", arrays["coasted"][()], 0, LONGEST_COAST)
+        return cls(**parts, errors=Errors(*arrays["errors"]), coasted=coasted)
 
     def arrays(self) -> dict[str, Array]:
         return vars(self) | {"errors": np.array(self.errors), "coasted": np.array(self.coasted)}
@@ -106,6 +108,15 @@ class Filters:
             "coasted": (),
         }
 
+    @property
+    def moving(self) -> tuple[Array, ...]:
+        """The arrays that the kernels move on."""
+        return tuple(getattr(self, name) for name in _BY_SERIES)
+
+    def copy(self, **changes: Any) -> Self:
+        arrays = {name: getattr(self, name).copy() for name in _BY_SERIES}
+        return type(self)(**vars(self) | arrays | changes)
+
     def select(self, series: Array) -> Self:
         return replace(self, **{name: getattr(self, name)[series] for name in _BY_SERIES})
 
@@ -119,19 +130,10 @@ class Filters:
         kept: Kept = Kept(),  # noqa: B008 (it is a tuple)
     ) -> Self:
         """Take in (series, time, column) in the data's units, with NaN where not measured."""
-        arrays = {name: getattr(self, name).copy() for name in _BY_SERIES}
-        readout, moved = readout.in_float64, tuple(arrays.values())
-        extension.kernels.run_filters(
-            readout.network.kernel,
-            readout.kernel,
-            moved,
-            rows,
-            exog,
-            np.array(errors),
-            kept,
-            threads,
-        )
-        return type(self)(**arrays, errors=errors)
+        moved, readout = self.copy(errors=errors, coasted=0), readout.in_float64
+        kernels, sizes = (readout.network.kernel, readout.kernel), np.array(errors)
+        extension.kernels.run_filters(*kernels, moved.moving, rows, exog, sizes, kept, threads)
+        return moved
 
     def after_coasting(
         self, readout: Readout, steps: int, exog: Array | None, threads: int
@@ -144,8 +146,9 @@ class Filters:
 
     def means(self, dtype: str) -> tuple[Array, Array]:
         """The best estimates of the reservoirs and of the windows."""
-        size = self.states.shape[1]
-        states, windows = (np.add.reduce(each, 1) / size for each in (self.states, self.windows))
+        rows = self.windows.reshape(*self.states.shape[:2], -1)
+        states = extension.kernels.ensemble_means(self.states)
+        windows = extension.kernels.ensemble_means(rows).reshape(self.windows[:, 0].shape)
         return states.astype(dtype, copy=False), windows.astype(dtype, copy=False)
 
     def draws(self, count: int, rng: np.random.Generator) -> list[Array]:

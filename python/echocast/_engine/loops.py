@@ -1,13 +1,10 @@
 """Runs a trained model: open loop on observed rows, closed loop on its own predictions."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from echocast._base import checks
 from echocast._base.checks import Array
 from echocast._base.errors import DivergenceError
-from echocast._engine.compiled import kernels_for
 from echocast._engine.divergence import raise_if_marked
 from echocast._engine.filters import Errors, Filters, Kept, only_read
 from echocast._engine.model import Model, Position
@@ -15,9 +12,6 @@ from echocast._engine.network import Network, Noise
 from echocast._engine.parts import InputMap
 from echocast._engine.series import Series, carried_forward, equally_long, with_parameters
 from echocast._engine.state import StreamState, Unsettled, unsettled_if_any
-
-if TYPE_CHECKING:
-    from echocast._kernels_baseline import _StreamShortcuts
 
 
 def last_rows(series: Series, count: int) -> Array:
@@ -74,20 +68,6 @@ def _filtered(
     filters = Filters.at_rest(model.network, first, model.errors, model.warming or 0)
     rows = only_read(model.input_map, rest)
     return filters.after(model.readout, rows, exog, model.errors, threads, kept)
-
-
-def shortcuts_for(model: Model, state: StreamState) -> "_StreamShortcuts | None":
-    """Small calls that work in place on the state's arrays, if nothing else needs attention."""
-    input_map = model.input_map
-    if state.noise or state.unsettled or state.diverged or input_map.exog_columns:
-        return None
-    if model.readout.Wout.ndim == 3:
-        return None
-    axes = state.shape.batched, state.shape.flat, input_map.reads_one_of_several
-    arrays = state.reservoir, state.window, state.counts, state.parameters[:, None]
-    return kernels_for(model.reservoir.dtype).StreamShortcuts(
-        model.readout.shortcuts, *arrays, axes
-    )
 
 
 def inputs_ahead(model: Model, state: StreamState, exog: Array | None, steps: int) -> Array | None:

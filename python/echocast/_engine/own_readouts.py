@@ -30,7 +30,7 @@ def factor_starts(features: int, targets: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class OwnReadouts:
-    """It never changes. The variants of an ensemble share one readout until they learn."""
+    """The variants of an ensemble share one until they learn. Only shortcuts change the arrays."""
 
     of_member: Array  # the number of each member's readout
     Wout: Array  # (readouts, features, columns)
@@ -67,6 +67,9 @@ class OwnReadouts:
             "counts": (count, 2),
         }
         return {name: shapes[name] for name in self.arrays()}
+
+    def copy(self) -> Self:
+        return self.from_arrays({name: array.copy() for name, array in self.arrays().items()})
 
     def select(self, members: Array) -> Self:
         used, of_member = np.unique(self.of_member[members], return_inverse=True)

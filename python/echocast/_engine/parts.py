@@ -127,12 +127,13 @@ class Reservoir:
         return len(self.Win)
 
     def dynamics(self, hyper: Hyperparameters) -> Dynamics:
-        return Dynamics(
-            scaled(self._factored, hyper.rho),
-            hyper.sigma_in * self.Win[:, :-1],
-            hyper.sigma_in * hyper.bias_in * self.Win[:, -1],
-            hyper.leak_rate,
-        )
+        with np.errstate(over="ignore"):  # compiling refuses weights that are too large
+            return Dynamics(
+                scaled(self._factored, hyper.rho),
+                hyper.sigma_in * self.Win[:, :-1],
+                hyper.sigma_in * hyper.bias_in * self.Win[:, -1],
+                hyper.leak_rate,
+            )
 
     @cached
     def checksum_of_W(self) -> int:

@@ -63,8 +63,9 @@ class StreamState:
             window = position.filters.means(model.reservoir.dtype)[1]
         diverged_at, strayed_at, keys = unmarked
         arrays = position.states.copy(), window, parameters, diverged_at, strayed_at, keys, counts
+        filters = position.filters and position.filters.copy()
         unsettled = unsettled_if_any(position.rows_needed, position.rows[:, -1])
-        return cls(*arrays, position.shape, model.fingerprint, 0.0, unsettled, position.filters)
+        return cls(*arrays, position.shape, model.fingerprint, 0.0, unsettled, filters)
 
     @property
     def members(self) -> int:
@@ -80,7 +81,14 @@ class StreamState:
 
     def copy(self, **changes: Any) -> Self:
         arrays = {name: getattr(self, name).copy() for name in ARRAYS}
+        for name in "filters", "readouts":
+            if name not in changes and (part := getattr(self, name)):
+                arrays[name] = part.copy()
         return type(self)(**vars(self) | arrays | changes)
+
+    def running(self, model: Model) -> Model:
+        """The model with the stream's own readouts, if it has any."""
+        return self.readouts.in_model(model) if self.readouts else model
 
     def __getstate__(self) -> dict[str, object]:
         """Of built-in types and arrays only, so that our classes are free to change."""

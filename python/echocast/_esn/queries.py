@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -293,17 +294,14 @@ def closed_loop(
     return state, _future_rows(future, steps, settings.upsample)
 
 
-def plans_of(model: Model, exog: object, members: int) -> Series | None:
+def plans_of(model: Model, exog: Any, members: int) -> Series | None:
     """The covariates of a closed loop. With a column more for each parameter, those change too."""
     input_map = model.input_map
     if input_map.parameters and exog is not None:
-        first = (
-            exog[0] if isinstance(exog, list | tuple) and exog and np.ndim(exog[0]) > 1 else exog
-        )
-        shape, both = (
-            checks.any_array("exog", first).shape,
-            input_map.exog_columns + input_map.parameters,
-        )
+        both = input_map.exog_columns + input_map.parameters
+        # A list may hold plans of unequal lengths, and then its first tells their width.
+        is_list = isinstance(exog, list | tuple) and len(exog) > 0
+        shape = checks.any_array("exog", exog[:1] if is_list else exog).shape
         if not input_map.exog_columns or (len(shape) > 1 and shape[-1] == both):
             return read_exog("exog", exog, both, members, may_branch=True)
     return covariates_of(model, "exog", exog, members, may_branch=True)

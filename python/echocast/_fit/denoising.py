@@ -7,7 +7,7 @@ import numpy as np
 
 from echocast._base.checks import Array
 from echocast._engine.delay_map import DelayMap, Segment
-from echocast._engine.filters import Errors
+from echocast._engine.filters import LEAST_NOISE, Errors
 from echocast._engine.model import Model
 from echocast._engine.parts import InputMap
 from echocast._fit import smoothing
@@ -92,7 +92,7 @@ def _smoothed(data: Dataset, smoother: DelayMap) -> Dataset:
         if end > data.first_target:
             segments[at][:end] = data.input_map.restored(smoother.smoothed(_fitted_part(data, at)))
     noise, error = np.sqrt(smoother.variances) * data.input_map.varying
-    errors = Errors(np.maximum(noise, 1e-12), np.maximum(error, _LEAST_ERROR * noise))
+    errors = Errors(np.maximum(noise, LEAST_NOISE), np.maximum(error, _LEAST_ERROR * noise))
     return replace(
         data, smoothed=Smoothed(replace(data.series, segments=segments), errors, smoother)
     )

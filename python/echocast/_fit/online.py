@@ -18,10 +18,12 @@ from echocast._engine.state import StreamState
 from echocast._fit import settling
 from echocast._fit.rehearsal import rehearse
 
-_ROUND = 32
+ROUND = 32
 _MOST_VALUES = 1 << 18  # of the features that are held at once
 # The penalty on leaving the trained weights, times their mean square, over that of the errors.
 _CAUTION = 30
+# More could outweigh the rows themselves, and the errors would then keep the penalty high.
+_MOST_CAUTION = 0.03
 _SMALLEST_PIVOT = 1e-40
 
 
@@ -34,18 +36,18 @@ def after_learning(
     threads: int,
 ) -> StreamState:
     """`rows` is (members, time, column), and `forgetting` has a factor for each time."""
-    own = _ready_to_learn(model, state)
+    own, state = _ready_to_learn(model, state), replace(state, readouts=None)
     assert own.learning
     counts, steps, done = own.learning.counts, rows.shape[1], 0
     features, columns = model.network.features, model.input_map.columns
-    most = max(_MOST_VALUES // (state.members * features), _ROUND)
+    most = max(_MOST_VALUES // (state.members * features), ROUND)
     is_complete = np.asarray(~np.isnan(rows).any(axis=2))
     usable = _usable(is_complete, state, counts[:, 1], model.rows_to_settle)
     while done < steps:
         count, guided = min(most, steps - done), model
         if model.denoises or not is_complete[:, done : done + count].all():
             count, guided = (
-                _rows_in_round(usable[:, done : done + 8 * _ROUND], counts[:, 0]),
+                _rows_in_round(usable[:, done : done + 8 * ROUND], counts[:, 0]),
                 _guided(model, own),
             )
         part = slice(done, done := done + count)
@@ -71,7 +73,7 @@ def after_learning(
 
 def _rows_in_round(usable: Array, learned: Array) -> int:
     """How many of the rows pass before some member has a new guide."""
-    is_over = (usable.cumsum(axis=1) >= _ROUND - learned[:, None] % _ROUND).any(axis=0)
+    is_over = (usable.cumsum(axis=1) >= ROUND - learned[:, None] % ROUND).any(axis=0)
     return int(is_over.argmax()) + 1 if is_over.any() else usable.shape[1]
 
 
@@ -152,13 +154,20 @@ def _usable(is_complete: Array, state: StreamState, waiting: Array, rows_to_sett
     return usable
 
 
+def penalty_of(model: Model) -> tuple[Array, float, float]:
+    """The anchor, the least penalty and the caution of cpp/estimation/learner.hpp."""
+    anchor = model.input_map.standardised_weights(model.readout.Wout)
+    caution = _CAUTION / max(np.square(anchor).mean(), _CAUTION / _MOST_CAUTION)
+    least = model.network.hyper.tikh
+    if model.denoises and model.errors:  # filtered rows are rougher than the smoothed ones fitted
+        least = max(least, caution * np.square(model.errors.measurement).mean() / 10)
+    return anchor, least, caution
+
+
 def _learn(model: Model, own: OwnReadouts, member: int, table: Array, forgetting: Array) -> None:
     assert own.learning
     *parts, counts = (each[member] for each in own.learning)
-    anchor = model.input_map.standardised_weights(model.readout.Wout)
-    caution = _CAUTION / max(np.square(anchor).mean(), 1e-4)
-    penalty = anchor, model.network.hyper.tikh, caution
-    weights = extension.kernels.learn(parts, penalty, table, forgetting, _ROUND, counts[0])
+    weights = extension.kernels.learn(parts, penalty_of(model), table, forgetting, ROUND, counts[0])
     own.Wout[member] = model.input_map.restored_weights(weights)
     counts[0] += len(table)
 
@@ -202,7 +211,7 @@ def _prior(model: Model, information: Information, Wout: Array) -> tuple[Array, 
     factor[column_0 + np.arange(features)] = 1
     factor[column_0[:, None] + features + np.arange(columns)] = weights
     table = np.hstack([root, np.einsum("rf,fc->rc", root, weights)])
-    parts, rows = (factor, pivots, np.zeros(features), weights, np.zeros(3)), len(table)
+    parts, rows = (factor, pivots, np.zeros(features), weights.copy(), np.zeros(3)), len(table)
     extension.kernels.learn(parts, (weights, 0, 0), table, np.ones(rows), rows + 1, 0)
     # Forgetting stops at one training row's share.
     return factor, pivots, pivots / (max(model.report.rows, 1) if model.report else rows)

@@ -10,6 +10,8 @@ from echocast._engine.network import Noise
 from echocast._fit import settling
 
 _ROWS, _WASHOUT, _TRIES = 2000, 300, 8
+# A run blows up if it goes from the first to the second, in standard deviations, in a few steps.
+_TAME, _WILD, _FEW_STEPS = 5, 100, 10
 
 
 class Rehearsal(NamedTuple):
@@ -20,6 +22,7 @@ class Rehearsal(NamedTuple):
     features: Array  # that predict each row, the constant included
     start: tuple[Array, Array]  # the reservoir and the window before the first row
     is_own: bool  # false if the rows are waves
+    blows_up: bool  # at once, rather than by drifting away as a trend does
 
 
 def rehearse(model: Model) -> Rehearsal:
@@ -33,24 +36,27 @@ def rehearse(model: Model) -> Rehearsal:
     rows = waves.stack([0])[:, :steps]
     exog = covariates.stack([0])[:, :steps] if covariates else None
     states, window = network.at_rest(1), network.window(rows[:, :1].repeat(lag, axis=1))
-    own = None
+    is_own = blows_up = False
     if model.end:
         states, window = model.end.states[:1].astype(float), network.window(model.end.rows[:1])
-        own = _run_in_range(model, states, window, steps, exog)
-    if own is not None:
-        rows = own
+        own, is_own = _own_run(model, states, window, steps, exog)
+        sizes = np.abs(model.input_map.standardised(own[0])).max(axis=1)
+        blows_up = ((sizes[:-_FEW_STEPS] < _TAME) & ~(sizes[_FEW_STEPS:] < _WILD)).any()
+        if is_own:
+            rows = own
 
     early, late = (None, None) if exog is None else (exog[:, :_WASHOUT], exog[:, _WASHOUT:])
     network.observe(model.readout, states, window, rows[:, :_WASHOUT], early, 1)
     start, rows = (states.copy(), window.copy()), rows[:, _WASHOUT:]
     features = np.ones((1, _ROWS, network.features))
     network.observe(model.readout, states, window, rows, late, 1, features=features)
-    return Rehearsal(rows, late, features, start, own is not None)
+    return Rehearsal(rows, late, features, start, is_own, bool(blows_up))
 
 
-def _run_in_range(
+def _own_run(
     model: Model, states: Array, window: Array, steps: int, exog: Array | None
-) -> Array | None:
+) -> tuple[Array, bool]:
+    """The first try that stays in the usual range, or else the last; and which it is."""
     errors = model.errors.process if model.errors else 0
     deviations = np.maximum(errors, 1e-13) * model.input_map.disturbable
     for key in range(_TRIES):
@@ -59,5 +65,5 @@ def _run_in_range(
             model.readout, states.copy(), window.copy(), steps, exog, 1, noise=noise
         )
         if marks.max() < 0:
-            return rows
-    return None
+            return rows, True
+    return rows, False

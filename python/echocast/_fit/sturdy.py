@@ -6,9 +6,10 @@ where a Kalman update leads. So a filter is first rehearsed on the model's own r
 
 import numpy as np
 
+from echocast._base import checks
 from echocast._base.checks import Array
 from echocast._base.seeds import Purpose
-from echocast._engine.filters import Errors, Filters, Kept
+from echocast._engine.filters import LEAST_NOISE, Errors, Filters, Kept
 from echocast._engine.model import Model
 from echocast._fit.rehearsal import rehearse
 from echocast._fit.ridge import solver_for
@@ -27,7 +28,7 @@ def with_noise(model: Model, measurement: Array) -> Errors:
         process = np.maximum(model.errors.process, 0 if model.denoises else floor)
     else:
         process = np.full(len(measurement), floor)
-    return Errors(np.maximum(measurement, 1e-12), process * model.input_map.varying)
+    return Errors(np.maximum(measurement, LEAST_NOISE), process * model.input_map.varying)
 
 
 def sturdier(model: Model, errors: Errors) -> Array | None:
@@ -43,6 +44,12 @@ def sturdier(model: Model, errors: Errors) -> Array | None:
 
 def _searched(model: Model, errors: Errors) -> Array | None:
     network, input_map, run = model.network, model.input_map, rehearse(model)
+    if run.blows_up:
+        checks.warn(
+            "This network blows up in closed loop, so it may also do so between measurements. "
+            "Train it with a larger tikh or with noise, or leave those to the search.",
+            RuntimeWarning,
+        )
     if not run.is_own:
         return None
     truth, exog = run.rows[:, :_STEPS], None if run.exog is None else run.exog[:, :_STEPS]

@@ -2,7 +2,6 @@
 
 #include "bindings/arrays.hpp"
 #include "bindings/gil.hpp"
-#include "estimation/learner.hpp"
 #include "estimation/smoother.hpp"
 
 namespace echocast {
@@ -96,56 +95,12 @@ py::tuple whitened_rows(const MapTuple& parts, const StretchTuple& rows, py::han
   return py::make_tuple(design, logarithms);
 }
 
-double* plain_vector(py::handle object, const char* name, Index size) {
-  const auto view = view_of<double, 1>(object, name, {size});
-  require(size < 2 || view.strides[0] == 1, "the arrays of a factor must be contiguous");
-  return view.data;
-}
-
-// The packed factor, its pivots, their floors, the guide and the sums, as in Learner.
-using LearnerTuple = std::tuple<py::object, py::object, py::object, py::object, py::object>;
-using PenaltyTuple = std::tuple<py::object, double, double>;  // anchor, least_penalty, caution
-
-// Moves the learner on in place, and returns the weights.
-py::array learn(const LearnerTuple& parts, const PenaltyTuple& penalty, py::handle table,
-                py::handle forgetting, Index round, Index rows_before) {
-  const auto& [packed, pivots, floors, guide, totals] = parts;
-  const auto& [anchor, least, caution] = penalty;
-  const auto kept = view_of<double, 2>(guide, "guide", {any_size, any_size});
-  const auto sums = view_of<double, 1>(totals, "sums", {3});
-  const Index features = kept.shape[0], targets = kept.shape[1];
-  const Index width = round_up(features + targets, PackedFactor::align);
-  const auto rows = view_of<const double, 2>(table, "rows", {any_size, features + targets});
-  require(kept.size() > 0 && round > 0 && rows_before >= 0, "there is nothing to learn");
-  require(rows.shape[0] == 0 || rows.strides[1] == 1, "each row must be contiguous");
-  const double* shares = plain_vector(forgetting, "forgetting", rows.shape[0]);
-  Learner learner{{plain_vector(packed, "factor", PackedFactor::size(features, width)),
-                   plain_vector(pivots, "pivots", features), features, width},
-                  plain_vector(floors, "floors", features),
-                  copy_of(view_of<const double, 2>(anchor, "anchor", kept.shape)),
-                  copy_of(kept.read_only()),
-                  least,
-                  caution,
-                  sums(0),
-                  sums(1),
-                  sums(2)};
-  Weights weights;
-  without_gil([&](Interrupt& interrupt) {
-    weights = learner.learn(rows, shares, round, rows_before % round, interrupt);
-  });
-  for (Index target = 0; target < targets; ++target) {
-    for (Index at = 0; at < features; ++at) kept(at, target) = learner.guide(at, target);
-  }
-  return py::array_t<double, py::array::f_style>({features, targets}, weights.data());
-}
-
 }  // namespace
 
-void bind_estimation(py::module_& module) {
+void bind_smoother(py::module_& module) {
   module.def("map_rows", map_rows);
   module.def("smooth", smooth);
   module.def("whitened_rows", whitened_rows);
-  module.def("learn", learn);
 }
 
 }  // namespace echocast
