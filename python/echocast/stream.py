@@ -18,7 +18,7 @@ from echocast._engine.filters import Kept
 from echocast._engine.model import Model
 from echocast._engine.own_readouts import OwnReadouts
 from echocast._engine.state import StreamState, checked_state
-from echocast._esn import queries
+from echocast._esn import measurements, queries
 from echocast._esn.settings import Settings
 from echocast._esn.shortcuts import Shortcuts, shortcuts_for
 from echocast._fit import online, sturdy
@@ -96,8 +96,8 @@ class Stream:
             if exog is None and shortcuts.assimilate(rows, noise):
                 return self
             model, settings = state.running(self._model), self._settings
-            errors = sturdy.with_noise(self._model, queries.noise_of(model, noise))
-            table, known = queries.measurements(model, settings, state, rows, exog, uses_all=True)
+            errors = sturdy.with_noise(self._model, measurements.noise_of(model, noise))
+            table, known = measurements.read(model, settings, state, rows, exog, uses_all=True)
             is_untried = not (state.filters or state.readouts or model.denoises)
             if is_untried and (Wout := sturdy.sturdier(model, errors)) is not None:
                 state = replace(state, readouts=OwnReadouts.shared(model, Wout, state.members))
@@ -120,9 +120,9 @@ class Stream:
             (state, shortcuts), model, settings = self._current, self._model, self._settings
             if exog is None and shortcuts.learn(rows, forgetting):
                 return self
-            table, known = queries.measurements(model, settings, state, rows, exog, uses_all=True)
-            factors = queries.forgetting_of(forgetting, table.shape[1], settings.upsample)
-            queries.require_targets(model, table)
+            table, known = measurements.read(model, settings, state, rows, exog, uses_all=True)
+            factors = measurements.forgetting_of(forgetting, table.shape[1], settings.upsample)
+            measurements.require_targets(model, table)
             learned = online.after_learning(model, state, table, known, factors, settings.threads)
             self._end_at(learned)
         return self
@@ -361,7 +361,7 @@ class Stream:
     def _take_in(self, rows: ArrayLike, exog: ArrayLike | None, keep: bool) -> Any:
         state, settings = self._current.state, self._settings
         model = state.running(self._model)
-        table, known = queries.measurements(model, settings, state, rows, exog)
+        table, known = measurements.read(model, settings, state, rows, exog)
         dtype, errors = model.reservoir.dtype, model.errors if model.denoises else None
         kept = Kept(np.empty(table.shape, float if errors else dtype) if keep else None)
         self._end_at(

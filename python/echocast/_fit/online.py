@@ -12,11 +12,10 @@ from echocast._base import checks, extension
 from echocast._base.checks import Array
 from echocast._engine import loops
 from echocast._engine.filters import Kept
-from echocast._engine.model import Information, Model, Position
-from echocast._engine.own_readouts import Learning, OwnReadouts, factor_starts
+from echocast._engine.model import Model, Position
+from echocast._engine.own_readouts import OwnReadouts
 from echocast._engine.state import StreamState
-from echocast._fit import settling
-from echocast._fit.rehearsal import rehearse
+from echocast._fit import prior, settling
 
 ROUND = 32
 _MOST_VALUES = 1 << 18  # of the features that are held at once
@@ -24,7 +23,6 @@ _MOST_VALUES = 1 << 18  # of the features that are held at once
 _CAUTION = 30
 # More could outweigh the rows themselves, and the errors would then keep the penalty high.
 _MOST_CAUTION = 0.03
-_SMALLEST_PIVOT = 1e-40
 
 
 def after_learning(
@@ -46,10 +44,8 @@ def after_learning(
     while done < steps:
         count, guided = min(most, steps - done), model
         if model.denoises or not is_complete[:, done : done + count].all():
-            count, guided = (
-                _rows_in_round(usable[:, done : done + 8 * ROUND], counts[:, 0]),
-                _guided(model, own),
-            )
+            count = _rows_in_round(usable[:, done : done + 8 * ROUND], counts[:, 0])
+            guided = _guided(model, own)
         part = slice(done, done := done + count)
         table = np.empty((state.members, count, features + columns))
         covariates = None if exog is None else exog[:, part]
@@ -92,9 +88,8 @@ def model_at(model: Model, state: StreamState) -> Model:
                 "Pick one, as in stream[0].network()."
             )
         network = replace(model.network, input_map=replace(model.input_map, extent=own.extents[0]))
-        readout, information = network.readout(own.Wout[0]), None
-        if own.learning:
-            information = Information(_root(own.learning, model.input_map.columns), 0)
+        readout = network.readout(own.Wout[0])
+        information = own.learning and prior.information_in(own.learning)
         model = replace(model, network=network, readout=readout, information=information)
         model = settling.measured(model, model.washout, 1)
     loops.raise_if_diverged(state, state.steps)
@@ -102,17 +97,6 @@ def model_at(model: Model, state: StreamState) -> Model:
     filters = state.filters if state.filters and not state.filters.coasted else None
     end = Position(state.reservoir, rows, state.shape, needed and needed.rows_needed, filters)
     return replace(model, end=end)
-
-
-def _root(learning: Learning, columns: int) -> Array:
-    pivots = learning.pivots[0]
-    places = _column_0(len(pivots), columns)[:, None] + np.arange(len(pivots))
-    return np.sqrt(pivots)[:, None] * np.triu(learning.factors[0][places])
-
-
-def _column_0(features: int, columns: int) -> Array:
-    """Where that column would lie in each row of a packed factor."""
-    return factor_starts(features, columns)[:-1] - np.arange(features) // 8 * 8
 
 
 def _after_filling(
@@ -181,37 +165,5 @@ def _ready_to_learn(model: Model, state: StreamState) -> OwnReadouts:
         "Use a smaller N_units, or fewer members.",
     )
     if not own.learning:
-        information = _information(model, is_trained=state.readouts is None)
-        priors = [_prior(model, information, Wout) for Wout in own.Wout]
-        counts = np.zeros((len(priors), 2), np.int64)
-        factors, pivots, floors = (np.array(each) for each in zip(*priors, strict=True))
-        guides = model.input_map.standardised_weights(own.Wout)
-        sums = np.tile([0, 0, float(model.network.hyper.tikh)], (len(priors), 1))
-        own = replace(own, learning=Learning(factors, pivots, floors, guides, sums, counts))
+        own = replace(own, learning=prior.starting_from(model, own.Wout, not state.readouts))
     return own.picked(own.of_member)
-
-
-def _information(model: Model, is_trained: bool) -> Information:
-    """The fit's own if it is at hand, and else that of as many rows of the model's own run."""
-    if model.information and is_trained:
-        return model.information
-    features = rehearse(model).features[0]
-    rows = model.report.rows if model.report else len(features)
-    return Information(features * (rows / len(features)) ** 0.5, model.network.hyper.tikh)
-
-
-def _prior(model: Model, information: Information, Wout: Array) -> tuple[Array, Array, Array]:
-    """The factor, pivots and floors of a fit with that information and that solution."""
-    weights, (root, tikh) = model.input_map.standardised_weights(Wout), information
-    (features, columns), column_0 = weights.shape, _column_0(*weights.shape)
-    factor, pivots = (
-        np.zeros(factor_starts(features, columns)[-1]),
-        np.full(features, max(tikh, _SMALLEST_PIVOT)),
-    )
-    factor[column_0 + np.arange(features)] = 1
-    factor[column_0[:, None] + features + np.arange(columns)] = weights
-    table = np.hstack([root, np.einsum("rf,fc->rc", root, weights)])
-    parts, rows = (factor, pivots, np.zeros(features), weights.copy(), np.zeros(3)), len(table)
-    extension.kernels.learn(parts, (weights, 0, 0), table, np.ones(rows), rows + 1, 0)
-    # Forgetting stops at one training row's share.
-    return factor, pivots, pivots / (max(model.report.rows, 1) if model.report else rows)
