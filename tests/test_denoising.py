@@ -317,3 +317,52 @@ def test_a_file_with_negative_noise(tmp_path):
     saved = arrays_of(case_of("plain", True).esn, tmp_path / "model.npz")
     keys = ["errors", "smoother_variances", "end_filter_errors"]
     assert_refused(tmp_path / "model.npz", saved, keys, np.negative)
+
+
+@pytest.fixture(scope="module")
+def fragile():
+    """Its own readout multiplies a jump by thousands."""
+    sine = with_noise(np.sin(np.arange(1500) / 5), 0.2)
+    keywords = {"N_units": 60, "rho": 0.3, "sigma_in": 0.1, "tikh": 1e-12}
+    return network(**keywords, denoise=True).train(sine[:1200]), sine[1200:]
+
+
+@pytest.mark.parametrize("since", [1, 4, 20, 150])
+def test_a_jump_in_the_level_gives_a_tame_forecast_by_any_route(fragile, since, tmp_path):
+    esn, rows = fragile
+    jumped = rows + 3 * (np.arange(len(rows)) >= len(rows) - since)
+    expected = esn.forecast(300, jumped)
+    assert np.abs(expected).max() < 8
+    stream = esn.stream(jumped[:100])
+    for row in jumped[100:]:
+        stream.observe(row)
+    assert_array_equal(stream.forecast(300), expected)
+    assert_array_equal(stream.advance(250), expected[:250])  # by when the filter has ended
+    stream.save(tmp_path / "stream.npz")
+    for other in stream, load(tmp_path / "stream.npz"), esn.stream(state=copy.copy(stream.state)):
+        assert_array_equal(other.forecast(50), expected[250:])
+    both = esn.forecast(300, np.stack([rows, jumped])[..., None])[..., 0]
+    assert_array_equal(both, [esn.forecast(300, rows), expected])
+
+
+def test_its_own_readout_returns_once_the_rows_are_as_usual(fragile):
+    esn, rows = fragile
+    stream = esn.stream(rows[:50] + 3).observe(rows[50:])
+    assert rms(stream.forecast(60) - np.sin(np.arange(1500, 1560) / 5)) < 0.1
+
+
+@pytest.mark.parametrize("gap", [np.s_[:200], np.s_[300:1100], np.s_[-300:]])
+def test_a_long_gap_is_filled_with_values_of_the_usual_size(esn, measured, lorenz, gap):
+    rows = measured[2000:3500].copy()
+    rows[gap] = np.nan
+    smoothed, is_known = esn.smooth(rows), ~np.isnan(rows)
+    assert np.abs(smoothed).max() < 1.2 * np.abs(measured).max()
+    assert rms((smoothed - lorenz[2000:3500])[is_known]) < 0.3 * NOISE.mean()
+
+
+def test_rows_that_the_dynamics_do_not_fit_stay_near_their_measurements(esn, measured, lorenz):
+    assert rms(esn.smooth(2 * measured[2000:]) - 2 * lorenz[2000:4000]) < 3 * NOISE.mean()
+    spiked = measured[2000:].copy()
+    spiked[500, 0] = 300
+    errors = np.delete(esn.smooth(spiked) - lorenz[2000:4000], np.s_[490:510], axis=0)
+    assert rms(errors) < 0.3 * NOISE.mean()

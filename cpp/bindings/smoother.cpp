@@ -45,8 +45,9 @@ struct Problem {
 
   Index rows() const { return stretch.end - stretch.first; }
 
-  Smoother smoother(py::handle variances) {
-    return {map, stretch, view_of<const double, 2>(variances, "variances", {2, map.columns})};
+  Smoother smoother(py::handle variances, double leeway) {
+    return {map, stretch, view_of<const double, 2>(variances, "variances", {2, map.columns}),
+            leeway};
   }
 };
 
@@ -72,9 +73,9 @@ py::array map_rows(const MapTuple& parts, const StretchTuple& rows) {
 }
 
 py::array smooth(const MapTuple& parts, const StretchTuple& rows, py::handle variances,
-                 py::handle scores) {
+                 py::handle scores, double leeway) {
   Problem problem(parts, rows);
-  Smoother smoother = problem.smoother(variances);
+  Smoother smoother = problem.smoother(variances, leeway);
   const auto sums = view_of<double, 3>(scores, "scores", {2, 2, problem.map.columns});
   py::array_t<double> smoothed({problem.rows(), problem.map.columns});
   const auto out = view_of<double, 2>(smoothed, "smoothed", {any_size, any_size});
@@ -85,7 +86,7 @@ py::array smooth(const MapTuple& parts, const StretchTuple& rows, py::handle var
 py::tuple whitened_rows(const MapTuple& parts, const StretchTuple& rows, py::handle variances,
                         py::handle scales) {
   Problem problem(parts, rows);
-  Smoother smoother = problem.smoother(variances);
+  Smoother smoother = problem.smoother(variances, 0);
   const Index columns = problem.map.columns, width = columns * problem.map.features.size() + 1;
   const auto units = view_of<const double, 1>(scales, "scales", {columns});
   py::array_t<double> design({problem.rows() * columns, width});

@@ -62,6 +62,7 @@ class DelayMap {
   }
 
   double increment(Index column) const { return weights_.row(column).dot(features); }
+  double next(Index column) const { return features(units + column) + increment(column); }
 
   const std::vector<Index> lags;
   const Index columns, units, inputs;

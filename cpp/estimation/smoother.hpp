@@ -20,16 +20,20 @@ struct Stretch {
 };
 
 class Smoother {
-  // The variance of a row that the map cannot predict yet. A missing value counts as the mean,
-  // with a variance so large that it only keeps a long gap from blowing up.
-  static constexpr double unknown = 4, missing = 100;
+  // The variance of a row that the map cannot predict yet, and that with which a missing value is
+  // held to its estimate, so that a step in a long gap stays near the point of linearisation.
+  static constexpr double unknown = 4, missing = 1;
+  // Without an estimate it is held to its prediction, within this many standard deviations.
+  static constexpr double reach = 4;
 
  public:
-  // `variances` has a row for the measurements and a row for the map's steps.
-  Smoother(DelayMap& map, const Stretch& stretch, View<const double, 2> variances)
+  // `variances` has a row for the measurements and a row for the map's steps. A step's variance
+  // is at least `leeway` times the square of the map's error at the estimate.
+  Smoother(DelayMap& map, const Stretch& stretch, View<const double, 2> variances, double leeway)
       : map_(map),
         stretch_(stretch),
         variances_(variances),
+        leeway_(leeway),
         columns_(map.columns),
         depth_(map.lags.back()),
         size_(depth_ * columns_),
@@ -150,7 +154,8 @@ class Smoother {
       map_.evaluate(
           [&](Index lag, Index column) {
             const double known = stretch_.estimate(row - lag, column);
-            return std::isnan(known) ? mean_(block(row - lag) + column) : known;
+            return std::isnan(known) ? std::clamp(mean_(block(row - lag) + column), -reach, reach)
+                                     : known;
           },
           stretch_.covariates[row]);
       map_.linearise(slopes, offset_);
@@ -168,7 +173,7 @@ class Smoother {
         }
         corner_(other, column) = corner_(column, other);
       }
-      corner_(column, column) += row < depth_ ? unknown : variances_(1, column);
+      corner_(column, column) += row < depth_ ? unknown : step_variance(row, column);
     }
     mean_.segment(block(row), columns_) = offset_;
     product_.middleCols(block(row), columns_) = corner_;
@@ -176,10 +181,19 @@ class Smoother {
     covariance_.middleCols(block(row), columns_) = product_.transpose();
   }
 
+  double step_variance(Index row, Index column) const {
+    if (leeway_ == 0) return variances_(1, column);
+    const double error = stretch_.estimate(row, column) - map_.next(column);
+    return std::isnan(error) ? variances_(1, column)
+                             : std::max(variances_(1, column), leeway_ * error * error);
+  }
+
   Innovation correct(Index row, Index column, MatrixRef gain) {
     const Index place = block(row) + column;
     const double value = stretch_.measured(row, column);
-    const double innovation = (std::isnan(value) ? 0 : value) - mean_(place);
+    const double known = stretch_.estimate(row, column);
+    const double guess = std::isnan(known) ? std::clamp(mean_(place), -reach, reach) : known;
+    const double innovation = (std::isnan(value) ? guess : value) - mean_(place);
     const double noise = std::isnan(value) ? missing : variances_(0, column);
     const double precision = 1 / (std::max(covariance_(place, place), 0.0) + noise);
     // As the square of one vector the update stays symmetric, which chaos would otherwise undo.
@@ -211,6 +225,7 @@ class Smoother {
   DelayMap& map_;
   const Stretch& stretch_;
   const View<const double, 2> variances_;
+  const double leeway_;
   const Index columns_, depth_, size_;
   Eigen::VectorXd mean_, offset_;
   RowMatrix covariance_, product_, corner_;

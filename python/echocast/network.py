@@ -163,7 +163,7 @@ class EchoStateNetwork(NetworkAttributes):
         steps = checks.integer("n_steps", n_steps)
         state = queries.start(model, settings, history, history_exog, input_parameters)
         state, future = queries.closed_loop(model, settings, state, exog, steps)
-        return loops.forecast(model, state, steps, future, settings.threads)
+        return loops.forecast(state.ahead(model), state, steps, future, settings.threads)
 
     def stream(
         self,
@@ -276,7 +276,7 @@ class EchoStateNetwork(NetworkAttributes):
         state = queries.start(model, settings, history, history_exog, input_parameters)
         state, future = queries.closed_loop(model, settings, state, exog, steps)
         rates = linearisation.lyapunov_exponents(
-            model, state, count, steps, future, settings.threads
+            state.ahead(model), state, count, steps, future, settings.threads
         )
         return (rates if state.shape.batched else rates[0]) / (settings.dt * settings.upsample)
 

@@ -144,7 +144,7 @@ class Stream:
         if exog is None and (rows := self._current.shortcuts.forecast(n_steps)) is not None:
             return rows
         state, steps = self.state, checks.integer("n_steps", n_steps, 0, rules.MAX_STEPS)
-        model = state.running(self._model)
+        model = state.ahead(self._model)
         state, future = queries.closed_loop(model, self._settings, state, exog, steps)
         return loops.forecast(model, state, steps, future, self._settings.threads)
 
@@ -201,7 +201,6 @@ class Stream:
                             state = self._current.state
                             queries.require_settled(self._model, self._settings, state)
                             steps = min(rows * run.every - int(state.counts[1]) % run.every, left)
-                            run.model = state.running(self._model)
                             ahead = None if future is None else future[:, done:]
                             chunk = run.advance(
                                 state, steps, ahead, None, lambda at: show(at, total), done
@@ -234,7 +233,7 @@ class Stream:
         perturbation = checks.number("perturbation", perturbation, 0, 1e3)
         noise, seed = checks.number("noise", noise, 0, 1e3), rules.seed("seed", seed)
         queries.require_room_for_members(self._model, count * state.members)
-        filters, state = state.filters, replace(state, filters=None).repeated(count)
+        filters, state = state.filters, state.without_filters().repeated(count)
         latest, rng = state.window[:, -1], Purpose.ENSEMBLE.generator(seed)
         if filters:
             state.reservoir[:], state.window[:] = filters.draws(count, rng)
@@ -251,7 +250,7 @@ class Stream:
         lack of covariates or of rows to settle on, the result is "not checked", which is false.
         """
         state, settings = self.state, self._settings
-        model = state.running(self._model)
+        model = state.ahead(self._model)
         if n_steps is not None:
             steps = checks.integer("n_steps", n_steps, health.FEWEST_STEPS, rules.MAX_STEPS)
         elif exog is None and model.input_map.exog_columns:
@@ -390,8 +389,7 @@ class Stream:
 
     def _long_run(self, every: int) -> long_runs.LongRun:
         every = checks.integer("every", every, 1, rules.MAX_STEPS)
-        model = self._current.state.running(self._model)
-        return long_runs.LongRun(model, every, self._settings.threads, self._move_to)
+        return long_runs.LongRun(self._model, every, self._settings.threads, self._move_to)
 
     def _move_to(self, state: StreamState) -> None:
         """In one assignment, so that neither Ctrl-C nor another thread finds it half moved."""

@@ -256,7 +256,7 @@ def test_predictions_need_a_readout_that_fits(kernels, job):
 MAP = ("lags", "projection", "weights"), ("measured", "covariates", "estimate", "first", "end")
 ESTIMATORS = {
     "map_rows": [*MAP],
-    "smooth": [*MAP, "variances", "scores"],
+    "smooth": [*MAP, "variances", "scores", "leeway"],
     "whitened_rows": [*MAP, "variances", "scales"],
     "learn": [
         ("factor", "pivots", "floors", "guide", "sums"),
@@ -291,6 +291,7 @@ def valid_estimation(kernels, job):
     values = {name: rng.uniform(0.1, 0.9, shape) for name, shape in shapes.items()} | {
         **{"lags": (1, 2), "first": 2, "end": 5, "least_penalty": 1, "caution": 1, "round": 4},
         **{"rows_before": 1, "network": network, "counts": np.eye(2, dtype="i8"), "threads": 2},
+        "leeway": 0.3,
         "readout": kernels.float64.Readout(network, rng.normal(size=(2, 9, 2)), usual_range, 99),
     }
     return {name: values[name] for name in np.hstack(ESTIMATORS[job]).tolist()}

@@ -9,14 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-# The variances of a row before the longest lag, and of a missing value about 0.
-UNKNOWN, MISSING = 4, 100
+# The variances of a row before the longest lag, and of a missing value about its estimate.
+UNKNOWN, MISSING = 4, 1
 
 
 class Problem:
     """A random delay map and stretch, as the dense model `links @ x = offsets + errors`."""
 
-    def __init__(self, columns, lags, covariates, units, rows, first, end, gaps, unestimated=0):
+    def __init__(
+        self, columns, lags, covariates, units, rows, first, end, gaps, unestimated=0, leeway=0
+    ):
         rng, inputs = np.random.default_rng(rows), columns * len(lags) + covariates
         self.columns, self.lags, self.first, self.end = columns, lags, first, end
         self.projection = rng.normal(0, inputs**-0.5, (inputs + 1, units))
@@ -30,12 +32,16 @@ class Problem:
         self.parts = lags, self.projection, self.weights
         self.stretch = self.measured, self.covariates, self.estimate, first, end
 
-        self.values = np.nan_to_num(self.measured).ravel()
+        self.values = np.where(np.isnan(self.measured), self.estimate, self.measured).ravel()
+        self.leeway, self.least_errors = leeway, np.zeros((rows, columns))
         self.is_predicted = np.arange(rows)[:, None] >= lags[-1]
         self.links, self.offsets = np.eye(rows * columns), np.zeros(rows * columns)
         self.features = np.zeros((rows, units + inputs + 1))
-        for row in range(lags[-1], rows):
-            self.linearise(row)
+        for row in range(rows):
+            if row >= lags[-1]:
+                self.linearise(row)
+            for cell in np.flatnonzero(np.isnan(self.values[: (row + 1) * columns])):
+                self.values[cell] = self.most_likely(row + 1, known=cell).ravel()[cell]
 
     def features_at(self, lagged, row):
         z = np.concatenate([lagged, self.covariates[row], [1]])
@@ -54,21 +60,30 @@ class Problem:
         slopes = np.array([step(point + nudge).imag / 1e-30 for nudge in nudges]).T
         self.links[np.ix_(cells[row], places)] = -slopes
         self.offsets[cells[row]] = step(point) - slopes @ point
+        self.least_errors[row] = np.nan_to_num(
+            self.leeway * (self.estimate[row] - step(point)) ** 2
+        )
         self.features[row] = self.features_at(point, row)
 
     def spreads(self, changes=(0, 0)):
         """The variance of each measurement, and of each step."""
         noise = np.where(np.isnan(self.measured), MISSING, self.variances[0] + changes[0])
-        errors = np.where(self.is_predicted, self.variances[1] + changes[1], UNKNOWN)
+        errors = np.where(
+            self.is_predicted,
+            np.maximum(self.variances[1] + changes[1], self.least_errors),
+            UNKNOWN,
+        )
         return noise.ravel(), errors.ravel()
 
-    def most_likely(self, rows):
-        """Those first rows, given their own measurements only."""
+    def most_likely(self, rows, known=None):
+        """Those first rows, given their own measurements only, or only the first `known`."""
         own = slice(rows * self.columns)
         noise, errors = (each[own] for each in self.spreads())
+        if known is not None:
+            noise[known:] = np.inf
         links = self.links[own, own]
         information = links.T / errors @ links + np.diag(1 / noise)
-        pull = links.T / errors @ self.offsets[own] + self.values[own] / noise
+        pull = links.T / errors @ self.offsets[own] + np.nan_to_num(self.values[own]) / noise
         return np.linalg.solve(information, pull).reshape(rows, self.columns)
 
     def covariance(self, changes=(0, 0)):
@@ -91,7 +106,7 @@ class Problem:
 
     def smoothed_by(self, kernels, scores=None):
         scores = np.zeros((2, 2, self.columns)) if scores is None else scores
-        return kernels.smooth(self.parts, self.stretch, self.variances, scores)
+        return kernels.smooth(self.parts, self.stretch, self.variances, scores, self.leeway)
 
 
 # Columns, lags, covariates, units, rows, first, end, and the share of values that are missing.
@@ -118,8 +133,9 @@ def check_smoothing(kernels, problem):
 
 @each_shape
 @pytest.mark.parametrize("unestimated", [0, 0.5])
-def test_smoothing_is_a_dense_solve(kernels, shape, unestimated):
-    check_smoothing(kernels, Problem(*shape, unestimated))
+@pytest.mark.parametrize("leeway", [0, 0.3])
+def test_smoothing_is_a_dense_solve(kernels, shape, unestimated, leeway):
+    check_smoothing(kernels, Problem(*shape, unestimated, leeway))
 
 
 @settings(max_examples=20)

@@ -12,12 +12,14 @@ import numpy as np
 from echocast._base import checks, extension
 from echocast._base.checks import Array
 from echocast._base.seeds import Purpose
+from echocast._engine.compiled import cached
 from echocast._engine.network import Network, Readout
 from echocast._engine.parts import InputMap
 
 # Steps without a measurement for which a filter follows a run. It then starts afresh when needed.
 LONGEST_COAST = 200
 LEAST_NOISE = 1e-12  # keeps the variance of an innovation above 0
+_SCATTERED = 0.25  # the variance of members that know little more than the data's range
 _BY_SERIES = ("states", "windows", "counts", "surprises", "latest")
 
 
@@ -93,7 +95,8 @@ class Filters:
         return cls(**parts, errors=Errors(*arrays["errors"]), coasted=coasted)
 
     def arrays(self) -> dict[str, Array]:
-        return vars(self) | {"errors": np.array(self.errors), "coasted": np.array(self.coasted)}
+        others = {"errors": np.array(self.errors), "coasted": np.array(self.coasted)}
+        return dict(zip(_BY_SERIES, self.moving, strict=True)) | others
 
     def layout(self, network: Network, series: int) -> dict[str, tuple[int, ...]]:
         """The shape that each of `arrays` must have."""
@@ -113,9 +116,19 @@ class Filters:
         """The arrays that the kernels move on."""
         return tuple(getattr(self, name) for name in _BY_SERIES)
 
+    @property
+    def lost(self) -> Array:
+        """Which series lie far from their predictions, or have members that lie far apart."""
+        usual = self._usual_surprise
+        return (self.surprises > usual) | (self.surprises < -4 * usual - _SCATTERED)
+
+    @cached
+    def _usual_surprise(self) -> float:
+        return float(np.square(self.errors).sum(axis=0).mean())
+
     def copy(self, **changes: Any) -> Self:
         arrays = {name: getattr(self, name).copy() for name in _BY_SERIES}
-        return type(self)(**vars(self) | arrays | changes)
+        return replace(self, **arrays | changes)
 
     def select(self, series: Array) -> Self:
         return replace(self, **{name: getattr(self, name)[series] for name in _BY_SERIES})

@@ -40,11 +40,12 @@ class LongRun:
         self.latest = result, start - since_kept
         members = [slice(None)] if state.shape.batched else []  # the index before the time axis
         leg, done, kept = self._leg_steps(state), 0, 0
+        ahead, running = state.ahead(self.model), state.running(self.model)
         while done < steps and len(state.diverged) < state.members:
             count = min(leg, steps - done)
             covariates = None if exog is None else exog[:, done : done + count]
-            state = loops.after_coasting(self.model, state, count, covariates, self.threads)
-            rows = loops.advance(self.model, state, count, covariates, self.threads, self.every)
+            state = loops.after_coasting(running, state, count, covariates, self.threads)
+            rows = loops.advance(ahead, state, count, covariates, self.threads, self.every)
             result[*members, kept : kept + rows.shape[1]] = state.shape.restore(rows)
             done, kept = done + count, kept + rows.shape[1]
             self.commit(state)

@@ -105,7 +105,7 @@ def after_coasting(
         return state.copy()
     exog = inputs_ahead(model, state, exog, steps)
     filters = state.filters.after_coasting(model.readout, steps, exog, threads)
-    return state.copy(filters=filters)
+    return state.copy(filters=filters) if filters else state.without_filters().copy()
 
 
 def after_observing(
@@ -131,10 +131,10 @@ def after_observing(
             model.network, state.reservoir, state.window, errors, warming
         )
         filters = filters.after(model.readout, rows, exog, errors, threads, kept)
-        state, marks = state.copy(unsettled=unsettled, filters=filters), None
+        state, marks = state.copy(unsettled=unsettled, filters=filters, was_lost=None), None
         state.reservoir[:], state.window[:] = filters.means("float64")
     else:
-        state = state.copy(unsettled=unsettled, filters=None)
+        state = state.copy(unsettled=unsettled, filters=None, was_lost=None)
         if too_early is not None:
             rows = np.where(too_early, held[:, 1:], rows)
         marks = model.network.observe(

@@ -77,6 +77,7 @@ class Model:
     smoother: DelayMap | None = None
     # If it denoises: the rows after the first that a filter takes as they are, from rest.
     warming: int | None = None
+    fallback: Array | None = None  # the Wout of closed loops while its filter is lost
     information: Information | None = None  # it is not saved
 
     @property

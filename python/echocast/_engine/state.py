@@ -53,6 +53,7 @@ class StreamState:
     unsettled: Unsettled | None = None
     filters: Filters | None = None  # since the last noisy measurements
     readouts: OwnReadouts | None = None
+    was_lost: Array | None = None  # of each member when its filter ended, if any was
 
     @classmethod
     def at(cls, model: Model, position: Position, parameters: Array) -> Self:
@@ -90,6 +91,23 @@ class StreamState:
         """The model with the stream's own readouts, if it has any."""
         return self.readouts.in_model(model) if self.readouts else model
 
+    @property
+    def lost(self) -> Array | None:
+        """Which members' filters are lost, or were when they ended. None if there is none."""
+        lost = self.filters.lost if self.filters else self.was_lost
+        return lost if lost is not None and lost.any() else None
+
+    def ahead(self, model: Model) -> Model:
+        """The model of a closed loop from here: `running`, with the fallback for lost members."""
+        model = self.running(model)
+        if model.fallback is None or (lost := self.lost) is None:
+            return model
+        Wout = np.where(lost[:, None, None], model.fallback, model.readout.Wout)
+        return replace(model, readout=replace(model.readout, Wout=Wout[0] if lost.all() else Wout))
+
+    def without_filters(self) -> Self:
+        return replace(self, filters=None, was_lost=self.lost)
+
     def __getstate__(self) -> dict[str, object]:
         """Of built-in types and arrays only, so that our classes are free to change."""
         return vars(self) | {
@@ -100,7 +118,7 @@ class StreamState:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"unsettled": None, "filters": None, "readouts": None} | state)
+        vars(self).update(dict.fromkeys(["unsettled", "filters", "readouts", "was_lost"]) | state)
         if isinstance(state["shape"], dict):
             vars(self).update(
                 shape=Shape(**state["shape"]),
@@ -119,6 +137,7 @@ class StreamState:
             unsettled=self.unsettled.select(members) if self.unsettled else None,
             filters=self.filters and self.filters.select(members),
             readouts=self.readouts and self.readouts.select(members),
+            was_lost=None if self.was_lost is None else self.was_lost[members],
         )
 
     def repeated(self, count: int) -> Self:
@@ -160,6 +179,8 @@ def checked_state(model: Model, state: object) -> StreamState:
         name: _checked_array(name, getattr(state, name), shape, dtype)
         for name, (shape, dtype) in layout.items()
     }
+    if state.was_lost is not None:
+        arrays["was_lost"] = _checked_array("was_lost", state.was_lost, (members,), "int64") > 0
     if not isinstance(state.fingerprint, int):
         raise _not_as_given("fingerprint", state.fingerprint)
     # States pickled by release 0.2.0 have only the lower 32 bits.

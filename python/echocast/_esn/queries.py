@@ -160,7 +160,7 @@ def closed_loop(
         return state, None
     if future.shape.batched and state.members == 1:
         require_room_for_members(model, len(future))
-        state = replace(state, filters=None).repeated(len(future))
+        state = state.without_filters().repeated(len(future))
     return state, _future_rows(future, steps, settings.upsample)
 
 

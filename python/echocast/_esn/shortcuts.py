@@ -57,4 +57,8 @@ def shortcuts_for(model: Model, state: StreamState) -> Shortcuts:
             trained = model.readout.kernel if model.denoises else None
             kept = own.Wout[0], own.extents[0], counts
             estimator.use_learner(parts, online.penalty_of(model), online.ROUND, kept, trained)
+    if model.fallback is not None:  # a shortcut's measurement can leave the filter lost
+        result = result._replace(
+            forecast=lambda n: kernel.forecast(n) if state.lost is None else None
+        )
     return result._replace(advance=kernel.advance, observe=kernel.observe) if is_exact else result

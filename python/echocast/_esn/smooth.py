@@ -36,12 +36,13 @@ def smooth(
         for phase in range(min(stride, len(rows))):
             segments[at, phase] = Segment(*(each[phase::stride] for each in whole))
 
+    extent = input_map.standardised(input_map.extent)
     smoother = model.smoother or smoothing.fit_map(
-        list(segments.values()), settings.seed, settings.threads
+        list(segments.values()), extent, settings.seed, settings.threads
     )
     results = [np.empty(rows.shape) for rows in series.segments]
     for (at, phase), segment in segments.items():
-        results[at][phase::stride] = input_map.restored(smoother.smoothed(segment))
+        results[at][phase::stride] = input_map.restored(smoother.smoothed(segment, extent))
     if isinstance(series.segments, np.ndarray):
         return series.shape.restore(np.array(results))
     return [rows[:, 0] if series.shape.flat else rows for rows in results]

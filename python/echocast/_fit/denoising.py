@@ -8,9 +8,10 @@ import numpy as np
 from echocast._base.checks import Array
 from echocast._engine.delay_map import DelayMap, Segment
 from echocast._engine.filters import LEAST_NOISE, Errors
+from echocast._engine.loops import after_history
 from echocast._engine.model import Model
 from echocast._engine.parts import InputMap
-from echocast._fit import smoothing
+from echocast._fit import fallback, smoothing
 from echocast._fit.dataset import Dataset, Smoothed
 from echocast._fit.options import TrainingOptions
 from echocast._fit.tuning import search
@@ -19,9 +20,12 @@ from echocast._fit.tuning.splits import Strategy
 
 # Unasked, it is tried from this noise up, in standard deviations, and within these sizes.
 _LEAST_NOISE, _MOST_COLUMNS, _FEWEST_ROWS = 1e-3, 16, 200
-_LEAST_GAIN = 0.01  # in the search's score, or as a share of a caller's own
+# The gain asked for, in the search's score or as a share of a caller's own, is the first plus the
+# second over √rows: the smoother has seen the rows of the folds, which flatters it on short data.
+_LEAST_GAIN, _CHANCE = 0.01, 1.5
 # A filter needs this share of the noise as the model's error, as its members are few.
 _LEAST_ERROR = 0.003
+_MOST_DOUBLINGS = 8  # of that error, if denoising was asked for
 
 
 def train(
@@ -34,7 +38,9 @@ def train(
     """The model of `search.train`, on whichever of the two series validates better."""
     if options.denoise:
         smoothed = _smoothed(data, _smoother_of(options, data))
-        return search.train(options, smoothed, strategy, n_seeds, executor)
+        model = search.train(options, smoothed, strategy, n_seeds, executor)
+        model = _seldom_lost(model, smoothed, options.threads)
+        return replace(model, fallback=fallback.fitted(options, model, smoothed))
     plain = search.train(options, data, strategy, n_seeds, executor)
     if not _is_worth_trying(options, data, plain):
         return plain
@@ -44,13 +50,15 @@ def train(
     if (noise > error)[data.input_map.varying].any():
         if options.leak_rate is None and plain.network.hyper.leak_rate == 1:
             options = replace(options, leak_rate=1.0)  # the noise was the only reason for a leak
-        denoised = search.train(options, _smoothed(data, smoother), strategy, n_seeds, executor)
-        bar = _score(plain)
-        if _score(denoised) < bar - _LEAST_GAIN * (abs(bar) if options.validation_metric else 1):
-            return denoised
+        smoothed = _smoothed(data, smoother)
+        denoised = search.train(options, smoothed, strategy, n_seeds, executor)
+        if _is_better(options, denoised, plain, smoothed):
+            return replace(denoised, fallback=fallback.fitted(options, denoised, smoothed))
     assert plain.errors
+    # A map that errs much takes some of the noise for its own error.
     total = np.square(plain.errors).sum(axis=0)
-    errors = Errors(np.minimum(noise, total) ** 0.5, np.maximum(total - noise, 0) ** 0.5)
+    noise = np.where(noise > 10 * error, np.minimum(noise, total), plain.errors.measurement**2)
+    errors = Errors(noise**0.5, np.maximum(total - noise, 0) ** 0.5)
     return replace(plain, errors=errors, smoother=smoother)
 
 
@@ -59,6 +67,30 @@ def _is_worth_trying(options: TrainingOptions, data: Dataset, plain: Model) -> b
         return False
     is_wide, is_short = data.series.columns > _MOST_COLUMNS, data.fitted_rows < _FEWEST_ROWS
     return plain.errors.measurement.max() > _LEAST_NOISE and not (is_wide or is_short)
+
+
+def _is_better(options: TrainingOptions, denoised: Model, plain: Model, data: Dataset) -> bool:
+    bar, gain = _score(plain), _LEAST_GAIN + _CHANCE / data.fitted_rows**0.5
+    if not _score(denoised) < bar - gain * (abs(bar) if options.validation_metric else 1):
+        return False
+    assert denoised.errors
+    return not fallback.is_often_needed(denoised, denoised.errors, data, options.threads)
+
+
+def _seldom_lost(model: Model, data: Dataset, threads: int) -> Model:
+    """With as large an error for the model as its filter needs to follow the training data."""
+    assert model.errors
+    assert model.end
+    errors = model.errors
+    for _ in range(_MOST_DOUBLINGS):
+        if not fallback.is_often_needed(model, errors, data, threads):
+            break
+        errors = errors._replace(process=2 * errors.process + _LEAST_NOISE * data.input_map.varying)
+    if errors is model.errors:
+        return model
+    needed, model = model.end.rows_needed, replace(model, errors=errors)
+    end = after_history(model, data.series, data.exog, threads)
+    return replace(model, end=replace(end, rows_needed=needed))
 
 
 def _score(model: Model) -> float:
@@ -70,7 +102,11 @@ def _smoother_of(options: TrainingOptions, data: Dataset) -> DelayMap:
     segments = [
         _fitted_part(data, at) for at, end in enumerate(data.fit_ends) if end > data.first_target
     ]
-    return smoothing.fit_map(segments, options.seed, options.threads)
+    return smoothing.fit_map(segments, _extent(data), options.seed, options.threads)
+
+
+def _extent(data: Dataset) -> Array:
+    return data.input_map.standardised(data.input_map.extent)
 
 
 def _fitted_part(data: Dataset, at: int) -> Segment:
@@ -90,7 +126,9 @@ def _smoothed(data: Dataset, smoother: DelayMap) -> Dataset:
     segments = [np.array(rows) for rows in data.series.segments]
     for at, end in enumerate(data.fit_ends):
         if end > data.first_target:
-            segments[at][:end] = data.input_map.restored(smoother.smoothed(_fitted_part(data, at)))
+            segments[at][:end] = data.input_map.restored(
+                smoother.smoothed(_fitted_part(data, at), _extent(data))
+            )
     noise, error = np.sqrt(smoother.variances) * data.input_map.varying
     errors = Errors(np.maximum(noise, LEAST_NOISE), np.maximum(error, _LEAST_ERROR * noise))
     return replace(

@@ -35,7 +35,7 @@ class _Fit(NamedTuple):
     misfit: float = np.inf  # minus twice the log evidence
 
 
-def fit_map(segments: list[Segment], seed: int | None, threads: int) -> DelayMap:
+def fit_map(segments: list[Segment], extent: Array, seed: int | None, threads: int) -> DelayMap:
     """Raises ValueError if the rows are too wide or too few."""
     columns, rows = segments[0].measured.shape[1], max(len(each.measured) for each in segments)
     if columns > _MOST_COLUMNS or rows < _FEWEST_ROWS:
@@ -70,7 +70,8 @@ def fit_map(segments: list[Segment], seed: int | None, threads: int) -> DelayMap
             if best.steepness != 0.5:
                 break
     more = [
-        each._replace(estimate=best.map.smoothed(each)) for each in _sample(segments, _MOST_ROWS)
+        each._replace(estimate=best.map.smoothed(each, extent))
+        for each in _sample(segments, _MOST_ROWS)
     ]
     return _converged(best._replace(segments=more, misfit=np.inf), 0, 4, threads).map
 

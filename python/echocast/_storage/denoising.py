@@ -18,6 +18,8 @@ from echocast._storage.archive import Described, Header, require, take
 def describe(model: Model) -> Described:
     header: Header = {"warming": model.warming, "has_errors": model.errors is not None}
     arrays = {"errors": np.array(model.errors)} if model.errors else {}
+    if model.fallback is not None:
+        arrays["fallback_Wout"] = model.fallback
     if smoother := model.smoother:
         header["smoother_lags"] = smoother.lags
         parts = {name: value for name, value in vars(smoother).items() if name != "lags"}
@@ -36,7 +38,9 @@ def read(header: Header, arrays: Mapping[str, Array], model: Model) -> Model:
         model = replace(model, errors=Errors(*errors))
     if header.get("warming") is not None:
         require(model.errors, "it denoises, but has no errors")
-        model = replace(model, warming=checks.integer("warming", header["warming"], high=2**62))
+        warming = checks.integer("warming", header["warming"], high=2**62)
+        fallback = take(arrays, "fallback_Wout", *model.readout.Wout.shape)
+        model = replace(model, warming=warming, fallback=fallback)
     if "smoother_lags" in header:
         model = replace(model, smoother=_read_smoother(header["smoother_lags"], arrays, model))
     if model.end and checks.flag("has_end_filter", header.get("has_end_filter", False)):

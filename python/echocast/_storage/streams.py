@@ -21,6 +21,8 @@ def describe(settings: Settings, model: Model, state: StreamState) -> archive.De
     arrays |= {f"stream_{name}": getattr(state, name) for name in ARRAYS}
     if state.unsettled:
         arrays |= {f"stream_{name}": array for name, array in state.unsettled._asdict().items()}
+    if state.was_lost is not None:
+        plain["was_lost"] = state.was_lost.tolist()
     if state.filters:
         arrays |= archive.prefixed("stream_filter", state.filters.arrays())
     if state.readouts:

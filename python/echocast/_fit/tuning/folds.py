@@ -66,13 +66,16 @@ class FilteredFolds(Folds):
     def wash(self, network: Network, threads: int) -> Array:
         return network.at_rest(len(self))
 
-    def forecast(self, readout: Readout, states: Array, threads: int) -> Array:
+    def filtered(self, readout: Readout, threads: int) -> Filters:
         network, rows = readout.network, only_read(readout.network.input_map, self.history)
-        if not len(self):
-            return np.empty((0, self.steps, rows.shape[2]))
         filters = Filters.at_rest(network, self.first_rows, self.errors, self.warming)
-        filters = filters.after(readout, rows, self.history_exog, self.errors, threads)
-        start = filters.means(network.reservoir.dtype)
+        return filters.after(readout, rows, self.history_exog, self.errors, threads)
+
+    def forecast(self, readout: Readout, states: Array, threads: int) -> Array:
+        if not len(self):
+            return np.empty((0, self.steps, self.history.shape[2]))
+        network = readout.network
+        start = self.filtered(readout, threads).means(network.reservoir.dtype)
         return network.closed_loop(readout, *start, self.steps, self.exog, threads)[0].astype(float)
 
 
