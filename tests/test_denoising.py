@@ -366,3 +366,8 @@ def test_rows_that_the_dynamics_do_not_fit_stay_near_their_measurements(esn, mea
     spiked[500, 0] = 300
     errors = np.delete(esn.smooth(spiked) - lorenz[2000:4000], np.s_[490:510], axis=0)
     assert rms(errors) < 0.3 * NOISE.mean()
+
+
+def test_the_default_search_leaves_short_segments_as_they_are(measured):
+    esn = EchoStateNetwork(**SEARCH, N_wash=5).train(measured[:1000].reshape(40, 25, 3))
+    assert esn.denoise is False

@@ -137,11 +137,8 @@ def after_observing(
         state = state.copy(unsettled=unsettled, filters=None, was_lost=None)
         if too_early is not None:
             rows = np.where(too_early, held[:, 1:], rows)
-        marks = model.network.observe(
-            model.readout,
-            *(state.reservoir, state.window, rows, exog),
-            *(threads, kept.predictions, kept.features),
-        )
+        start, results = (state.reservoir, state.window), (kept.predictions, kept.features)
+        marks = model.network.observe(model.readout, *start, rows, exog, threads, *results)
     if kept.predictions is not None and too_early is not None:
         np.copyto(kept.predictions, held[:, :-1], where=too_early)
     state.record(steps, 0, marks)

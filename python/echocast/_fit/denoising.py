@@ -19,7 +19,8 @@ from echocast._fit.tuning.space import is_default_search
 from echocast._fit.tuning.splits import Strategy
 
 # Unasked, it is tried from this noise up, in standard deviations, and within these sizes.
-_LEAST_NOISE, _MOST_COLUMNS, _FEWEST_ROWS = 1e-3, 16, 200
+_LEAST_NOISE, _FEWEST_ROWS, _SHORTEST_SEGMENT = 1e-3, 200, 50
+_MOST_COLUMNS, _MOST_COVARIATES, _MOST_LAGGED = 16, 64, 200  # the last is columns × longest lag
 # The gain asked for, in the search's score or as a share of a caller's own, is the first plus the
 # second over √rows: the smoother has seen the rows of the folds, which flatters it on short data.
 _LEAST_GAIN, _CHANCE = 0.01, 1.5
@@ -65,8 +66,15 @@ def train(
 def _is_worth_trying(options: TrainingOptions, data: Dataset, plain: Model) -> bool:
     if not (options.denoise is None and is_default_search(options) and plain.errors):
         return False
-    is_wide, is_short = data.series.columns > _MOST_COLUMNS, data.fitted_rows < _FEWEST_ROWS
-    return plain.errors.measurement.max() > _LEAST_NOISE and not (is_wide or is_short)
+    input_map, columns = data.input_map, data.series.columns
+    return bool(
+        plain.errors.measurement.max() > _LEAST_NOISE
+        and data.fitted_rows >= _FEWEST_ROWS
+        and max(data.fit_ends) >= _SHORTEST_SEGMENT
+        and columns <= _MOST_COLUMNS
+        and input_map.exog_columns + input_map.parameters <= _MOST_COVARIATES
+        and columns * max(input_map.lags) <= _MOST_LAGGED
+    )
 
 
 def _is_better(options: TrainingOptions, denoised: Model, plain: Model, data: Dataset) -> bool:

@@ -19,7 +19,7 @@ from echocast._fit.tuning.folds import FilteredFolds, Rows, spread_out
 
 _TIKHS = 10.0 ** np.arange(-7, 2)  # for each row
 _LENGTHS, _SIZES = (1, 3, 10, 30), (-4, -1, 1, 4)  # of the jumps: rows, and standard deviations
-_STARTS, _OFTEN = 100, 0.1
+_STARTS, _OFTEN = 100, 0.1  # the folds that are filtered, and the share that may be lost
 _STEPS, _MARGIN = 300, 1.5  # the margin is a share of the data's range
 
 
@@ -32,14 +32,10 @@ def is_often_needed(model: Model, errors: Errors, data: Dataset, threads: int) -
 
 def fitted(options: TrainingOptions, model: Model, data: Dataset) -> Array:
     """The Wout with the smallest penalty that is tame, as the next smaller one is too."""
-    network, hyper, threads = (
-        model.network,
-        replace(model.network.hyper, noise=0.0),
-        options.threads,
-    )
-    measured = replace(data, smoothed=None)
-    training = Training(replace(options, calibration=None), model.reservoir, hyper, measured, 0)
-    training.network = replace(training.network, gains=network.gains)
+    network, threads, measured = model.network, options.threads, replace(data, smoothed=None)
+    options = replace(options, calibration=None)  # the network has its gains already
+    training = Training(options, model.reservoir, network.hyper, measured, 0)
+    training.network = network
     ridge = training.factor(_TIKHS[0] * data.fitted_rows, threads)
 
     folds = _after_jumps(data, model.washout)
@@ -49,7 +45,7 @@ def fitted(options: TrainingOptions, model: Model, data: Dataset) -> Array:
     )
     was_tame = False
     for tikh in _TIKHS * data.fitted_rows:
-        readout = network.readout(training.readout(ridge.solve(tikh)).Wout)
+        readout = training.readout(ridge.solve(tikh))
         states, window = start.means(model.reservoir.dtype)
         rows, _ = network.closed_loop(readout, states, window, _STEPS, folds.exog, threads)
         is_tame = bool(bounds.hold(rows).all())

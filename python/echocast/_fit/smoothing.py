@@ -48,9 +48,8 @@ def fit_map(segments: list[Segment], extent: Array, seed: int | None, threads: i
     sample = [
         each._replace(estimate=_bridged(each.measured)) for each in _sample(segments, _TRIAL_ROWS)
     ]
-    noise = (
-        roughness([each.estimate for each in sample], [len(each.estimate) for each in sample]) ** 2
-    )
+    estimates = [each.estimate for each in sample]
+    noise = roughness(estimates, [len(each) for each in estimates]) ** 2
     variances = np.maximum([noise, noise / 3], _LEAST_NOISE)
     shapes = _lags_to_try(sample)
 
