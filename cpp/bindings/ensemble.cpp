@@ -45,9 +45,6 @@ std::shared_ptr<Weights> make_weights(const Network<double>& network, py::handle
 
 std::shared_ptr<Plan> make_plan(py::handle object) {
   auto plan = std::make_shared<Plan>(from_python<Plan>(object));
-  const auto within = [](const Indices& list, Index low, Index high) {
-    return std::all_of(list.begin(), list.end(), [=](Index n) { return low <= n && n <= high; });
-  };
   constexpr Index longest = 1 << 24;
   require(within(plan->seasons, 2, longest) && within({plan->cycle, plan->horizon}, 1, longest) &&
               plan->ahead >= 0 && within(plan->lags, 0, longest) &&

@@ -67,10 +67,6 @@ struct Covariates {
   }
 
   void check() const {
-    const auto within = [](const Indices& list, Index first, Index last) {
-      return std::all_of(list.begin(), list.end(),
-                         [=](Index n) { return first <= n && n <= last; });
-    };
     const Index memory = recent.rows();
     expect(0 <= ahead && ahead <= width() && within(used, 0, ahead - 1) &&
                within(curved, 0, ahead - 1) && memory > 0 && within(lags, 0, memory) &&

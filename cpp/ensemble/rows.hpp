@@ -19,6 +19,10 @@ using Codes = Eigen::Array<std::int32_t, Eigen::Dynamic, Eigen::Dynamic, Eigen::
 
 inline constexpr double missing = std::numeric_limits<double>::quiet_NaN();
 
+inline bool within(const Indices& list, Index low, Index high) {
+  return std::all_of(list.begin(), list.end(), [=](Index n) { return low <= n && n <= high; });
+}
+
 // A stretch of one series. The tables may go on past the values.
 struct Rows {
   Array values;      // NaN in a gap

@@ -34,13 +34,6 @@ class Bounds(NamedTuple):
         """Never for NaN."""
         return (self.low <= values) & (values <= self.high)
 
-    def cut(self, runs: Array) -> Array:
-        """With NaN from the first value outside on. Time is the last axis."""
-        inside = self.hold(runs)
-        if inside.all():
-            return runs
-        return np.where(np.logical_and.accumulate(inside, -1), runs, np.nan)
-
 
 def usual_range(standardised_extent: Array) -> Array:
     """A run outside this has strayed, which `health` reports."""

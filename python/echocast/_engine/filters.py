@@ -29,6 +29,10 @@ class Errors(NamedTuple):
     measurement: Array
     process: Array  # of one step of the model
 
+    @property
+    def total_variance(self) -> Array:
+        return self.measurement**2 + self.process**2
+
 
 class Kept(NamedTuple):
     """Float64 arrays (series, time, ...) for the ensemble's means. Any may be None."""
@@ -49,7 +53,7 @@ class Filters:
     states: Array  # (series, ensemble, units)
     windows: Array  # (series, ensemble, longest lag, columns)
     counts: Array  # (series, 2): the steps taken, and the rows still to be taken as they are
-    surprises: Array  # (series,); above 0 if the filter has lost its way
+    surprises: Array  # (series,): recent squared innovations, less twice those expected
     latest: Array  # (series, columns), the last measurements
     errors: Errors
     coasted: int = 0  # closed-loop steps since the last measurements
@@ -124,7 +128,7 @@ class Filters:
 
     @cached
     def _usual_surprise(self) -> float:
-        return float(np.square(self.errors).sum(axis=0).mean())
+        return float(self.errors.total_variance.mean())
 
     def copy(self, **changes: Any) -> Self:
         arrays = {name: getattr(self, name).copy() for name in _BY_SERIES}

@@ -47,7 +47,7 @@ class Network(Compiled["_Network"]):
 
     @cached
     def usual_range(self) -> Array:
-        return divergence.usual_range(self.input_map.standardised(self.input_map.extent))
+        return divergence.usual_range(self.input_map.standardised_extent)
 
     @property
     def in_float64(self) -> "Network":

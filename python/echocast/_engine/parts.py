@@ -79,6 +79,10 @@ class InputMap:
         lagged = [self.scaling[:, list(self.observed)]] * len(self.lags)
         return np.hstack([*lagged, self.scaling[:, self.columns :]])
 
+    @property
+    def standardised_extent(self) -> Array:
+        return self.standardised(self.extent)
+
     def restored(self, rows: Array) -> Array:
         """The inverse of `standardised`."""
         return rows * self.output_scaling[1] + self.output_scaling[0]

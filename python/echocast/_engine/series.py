@@ -123,6 +123,14 @@ def carried_forward(rows: Array) -> Array:
     return np.take_along_axis(rows, np.maximum.accumulate(last_known, axis=-2), axis=-2)
 
 
+def filled(values: Array) -> Array:
+    """With straight lines over NaN. A column with no gap, or no value, comes back as it is."""
+    is_known = values == values
+    if is_known.all() or not is_known.any():
+        return values
+    return np.interp(np.arange(len(values)), np.flatnonzero(is_known), values[is_known])
+
+
 def equally_long(*series: Series | None) -> list[list[int]]:
     """Group the segments that can run side by side."""
     groups: dict[tuple[int, ...], list[int]] = {}

@@ -36,7 +36,7 @@ def smooth(
         for phase in range(min(stride, len(rows))):
             segments[at, phase] = Segment(*(each[phase::stride] for each in whole))
 
-    extent = input_map.standardised(input_map.extent)
+    extent = input_map.standardised_extent
     smoother = model.smoother or smoothing.fit_map(
         list(segments.values()), extent, settings.seed, settings.threads
     )

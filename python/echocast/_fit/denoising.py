@@ -26,7 +26,8 @@ _MOST_COLUMNS, _MOST_COVARIATES, _MOST_LAGGED = 16, 64, 200  # the last is colum
 _LEAST_GAIN, _CHANCE = 0.01, 1.5
 # A filter needs this share of the noise as the model's error, as its members are few.
 _LEAST_ERROR = 0.003
-_MOST_DOUBLINGS = 8  # of that error, if denoising was asked for
+# If denoising was asked for, that error may be doubled so often, and gains this much each time.
+_MOST_DOUBLINGS, _MORE_ERROR = 8, 1e-3
 
 
 def train(
@@ -57,7 +58,7 @@ def train(
             return replace(denoised, fallback=fallback.fitted(options, denoised, smoothed))
     assert plain.errors
     # A map that errs much takes some of the noise for its own error.
-    total = np.square(plain.errors).sum(axis=0)
+    total = plain.errors.total_variance
     noise = np.where(noise > 10 * error, np.minimum(noise, total), plain.errors.measurement**2)
     errors = Errors(noise**0.5, np.maximum(total - noise, 0) ** 0.5)
     return replace(plain, errors=errors, smoother=smoother)
@@ -93,7 +94,7 @@ def _seldom_lost(model: Model, data: Dataset, threads: int) -> Model:
     for _ in range(_MOST_DOUBLINGS):
         if not fallback.is_often_needed(model, errors, data, threads):
             break
-        errors = errors._replace(process=2 * errors.process + _LEAST_NOISE * data.input_map.varying)
+        errors = errors._replace(process=2 * errors.process + _MORE_ERROR * data.input_map.varying)
     if errors is model.errors:
         return model
     needed, model = model.end.rows_needed, replace(model, errors=errors)
@@ -110,11 +111,9 @@ def _smoother_of(options: TrainingOptions, data: Dataset) -> DelayMap:
     segments = [
         _fitted_part(data, at) for at, end in enumerate(data.fit_ends) if end > data.first_target
     ]
-    return smoothing.fit_map(segments, _extent(data), options.seed, options.threads)
-
-
-def _extent(data: Dataset) -> Array:
-    return data.input_map.standardised(data.input_map.extent)
+    return smoothing.fit_map(
+        segments, data.input_map.standardised_extent, options.seed, options.threads
+    )
 
 
 def _fitted_part(data: Dataset, at: int) -> Segment:
@@ -135,7 +134,7 @@ def _smoothed(data: Dataset, smoother: DelayMap) -> Dataset:
     for at, end in enumerate(data.fit_ends):
         if end > data.first_target:
             segments[at][:end] = data.input_map.restored(
-                smoother.smoothed(_fitted_part(data, at), _extent(data))
+                smoother.smoothed(_fitted_part(data, at), data.input_map.standardised_extent)
             )
     noise, error = np.sqrt(smoother.variances) * data.input_map.varying
     errors = Errors(np.maximum(noise, LEAST_NOISE), np.maximum(error, _LEAST_ERROR * noise))

@@ -14,8 +14,10 @@ from echocast._base import extension
 from echocast._base.checks import Array
 from echocast._base.seeds import Purpose
 from echocast._engine.delay_map import DelayMap, Segment
+from echocast._engine.series import filled
 from echocast._fit.noise_level import roughness
 from echocast._fit.ridge import GramRidge
+from echocast._fit.tuning.folds import spread_out
 
 _MOST_COLUMNS, _FEWEST_ROWS = 64, 30
 _UNITS = 96
@@ -77,7 +79,7 @@ def fit_map(segments: list[Segment], extent: Array, seed: int | None, threads: i
 
 def _sample(segments: list[Segment], most: int) -> list[Segment]:
     """Up to `most` rows: the ends of segments that are spread over the list."""
-    order = np.argsort(np.arange(len(segments)) * (np.sqrt(5) - 1) / 2 % 1, kind="stable")
+    order = spread_out(np.arange(len(segments)), len(segments)).argsort()
     share, sample = max(most // len(segments), 500), []
     for at in order:
         if most > 0:
@@ -88,11 +90,7 @@ def _sample(segments: list[Segment], most: int) -> list[Segment]:
 
 def _bridged(rows: Array) -> Array:
     """With straight lines across gaps, and the mean in a column without values."""
-    times, bridged = np.arange(len(rows)), np.nan_to_num(rows)
-    for column, is_known in enumerate(~np.isnan(rows.T)):
-        if is_known.any():
-            bridged[:, column] = np.interp(times, times[is_known], rows[is_known, column])
-    return bridged
+    return np.nan_to_num(np.column_stack([filled(column) for column in rows.T]))
 
 
 def _lags_to_try(segments: list[Segment]) -> list[tuple[int, ...]]:

@@ -66,7 +66,7 @@ def _searched(model: Model, errors: Errors) -> Array | None:
         return float(np.square((estimates - truth) / scale)[used[:2]].mean() ** 0.5)
 
     own = error_of(model.readout.Wout)
-    if own < np.square(errors).sum(axis=0)[input_map.varying].mean() ** 0.5:
+    if own < errors.total_variance[input_map.varying].mean() ** 0.5:
         return None
     table = np.concatenate([run.features[0], input_map.standardised(run.rows[0])], axis=1)
     size = len(table), network.features

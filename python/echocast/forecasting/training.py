@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echocast._engine.series import filled
 from echocast.forecasting import jobs
 from echocast.forecasting.calendars.calendar import Calendar
 from echocast.forecasting.models import fitting, pooling
 from echocast.forecasting.models.ensemble import Ensemble
 from echocast.forecasting.models.fitting import Pool
-from echocast.forecasting.models.gaps import filled
 from echocast.forecasting.models.networks import Library
 from echocast.forecasting.models.tasks import Choices, Task
 from echocast.forecasting.options import Options

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from echocast._base.checks import Array
+from echocast._engine.series import filled
 from echocast.forecasting import jobs
-from echocast.forecasting.models.gaps import filled
 from echocast.forecasting.models.tasks import Rows
 from echocast.forecasting.options import Options
 from echocast.forecasting.series_model import Engine, SeriesModel

@@ -24,7 +24,7 @@ class Calendar(NamedTuple):
     @property
     def frequency(self) -> Timeline:
         """The same for all series whose steps are alike."""
-        return _unanchored(self.timeline)
+        return _frequency(self.timeline)
 
     @property
     def has_days(self) -> bool:
@@ -64,8 +64,8 @@ class Calendar(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def _unanchored(line: Timeline) -> Timeline:
-    return replace(line, zone=None, anchor=0, anchor_at=0)
+def _frequency(line: Timeline) -> Timeline:
+    return replace(line.unanchored(), zone=None)
 
 
 @functools.lru_cache(maxsize=4096)

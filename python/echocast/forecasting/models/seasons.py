@@ -3,7 +3,7 @@
 import numpy as np
 
 from echocast._base.checks import Array
-from echocast.forecasting.models.gaps import filled
+from echocast._engine.series import filled
 from echocast.forecasting.seasonality import Season
 
 # Periods so common that less evidence will do.

@@ -2,7 +2,6 @@
 
 import collections
 import functools
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -37,7 +36,7 @@ def with_calendars(fitted: Fitted, series: list[Rows]) -> Fitted:
         new = pd.Index(rows.source.iloc[rows.indices])
         times = Times.of(pd.Series(track.timeline.at(filled).union(new)))
         line = panel.timelines([times], rows.source, usual())[0].anchored(times)
-        if _unanchored(line) != _unanchored(track.timeline) and _fits(line, times):
+        if line.unanchored() != track.timeline.unanchored() and _fits(line, times):
             tracks.append(track.on(line))
     if not tracks:
         return fitted
@@ -48,16 +47,12 @@ def _fits(line: Timeline, times: Times) -> bool:
     return line.steps_of(times) is not None or bool(line.locate(times)[1].all())
 
 
-def _unanchored(line: Timeline) -> Timeline:
-    return replace(line, anchor=0, anchor_at=0)
-
-
 def _usual_timeline(fitted: Fitted) -> Timeline:
     lines: collections.Counter[Timeline] = collections.Counter()
     for line, count in collections.Counter(
         m.track.timeline for m in fitted.series.values()
     ).items():
-        lines[_unanchored(line)] += count
+        lines[line.unanchored()] += count
     return lines.most_common(1)[0][0]
 
 

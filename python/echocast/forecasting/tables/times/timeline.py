@@ -89,6 +89,9 @@ class Timeline:
         first = int(ended._nearest(self._scale(times)[:1])[0])
         return times.anchored.setdefault(self, ended.counted_from(first))
 
+    def unanchored(self) -> "Timeline":
+        return replace(self, anchor=0, anchor_at=0)
+
     def counted_from(self, position: int) -> "Timeline":
         """Renumbered, so that this position is 0."""
         return _counted_from(self, position) if position else self
