@@ -12,7 +12,7 @@ void calibrate_gains(const Network<double>& network, py::handle inputs,
                      const std::vector<Index>& lengths, py::handle gains, Calibration::Rule rule,
                      double learning_rate, double min_gain, double max_gain, double target_mean,
                      double target_spread, Index epochs, Index warmup) {
-  const auto rows = view_of<const double, 2>(inputs, "inputs", {any_size, network.inputs()});
+  const auto rows = view_of<const double, 2>(inputs, "inputs", {any_size, network.own_inputs});
   const auto learned = view_of<double, 2>(gains, "gains", {3, network.units});
   Index left = rows.shape[0];
   for (const Index length : lengths) {

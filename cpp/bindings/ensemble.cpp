@@ -33,6 +33,7 @@ std::string record_of(Model& model) {
 }
 
 std::shared_ptr<Weights> make_weights(const Network<double>& network, py::handle readouts) {
+  require(!network.maps_inputs, "the network must take its inputs as they are");
   auto weights =
       std::make_shared<Weights>(Weights{network, from_python<std::vector<RowMatrix>>(readouts)});
   for (const RowMatrix& readout : weights->readouts) {

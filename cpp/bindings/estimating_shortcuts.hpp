@@ -9,7 +9,9 @@ namespace echocast {
 
 class EstimatingShortcuts : public StreamShortcuts<double> {
  public:
-  explicit EstimatingShortcuts(const StreamShortcuts<double>& plain) : StreamShortcuts(plain) {}
+  explicit EstimatingShortcuts(const StreamShortcuts<double>& plain) : StreamShortcuts(plain) {
+    require(!network_.field, "a field goes the long way");
+  }
   EstimatingShortcuts(const EstimatingShortcuts&) = delete;
 
   // `is_default` says whether the errors are those that go with noise=None.
@@ -29,10 +31,10 @@ class EstimatingShortcuts : public StreamShortcuts<double> {
                    const std::tuple<py::object, py::object, py::object>& own, py::object trained) {
     const Learner learner = checked_learner(parts, penalty);
     const auto [features, targets] = learner.guide.shape;
-    require(
-        in_place_.members == 1 && targets == network_.outputs() && round > 0 &&
-            (features == network_.units + 1 || features == network_.units + network_.inputs() + 1),
-        "the learner is that of another stream");
+    require(in_place_.members == 1 && targets == network_.outputs() && round > 0 &&
+                (features == network_.units + 1 ||
+                 features == network_.units + network_.input_features + 1),
+            "the learner is that of another stream");
     Wout_ = view_of<double, 2>(std::get<0>(own), "Wout", {features, targets});
     extent_ = view_of<const double, 2>(std::get<1>(own), "extent", {2, targets});
     learned_ = view_of<std::int64_t, 1>(std::get<2>(own), "counts", {2});
@@ -131,7 +133,7 @@ class EstimatingShortcuts : public StreamShortcuts<double> {
   Readout<double> readout_of(const Matrix& weights, const Readout<double>& like,
                              View<double, 2> Wout) {
     const auto [features, targets] = Wout_.shape;
-    const Index rows = network_.units + network_.inputs() + 1;
+    const Index rows = network_.units + network_.input_features + 1;
     spare_.assign(rows * targets, 0);
     for (Index at = 0; at < targets; ++at) {
       const Scaling scaling = network_.output_scaling[at];

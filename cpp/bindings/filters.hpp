@@ -9,6 +9,7 @@ namespace echocast {
 // The ensembles' states and windows; their ages and rows of warming; surprises; latest values.
 using FilterTuple = std::tuple<py::object, py::object, py::object, py::object, py::object>;
 using ResultsTuple = std::tuple<py::object, py::object, py::object>;  // as in FilterResults
+using LocalisationTuple = std::tuple<py::object, py::object, py::object>;
 
 struct CheckedFilters {
   const Network<double>& network;
@@ -19,10 +20,12 @@ struct CheckedFilters {
   View<double, 1> surprises;
   View<double, 2> latest;
   View<const double, 2> errors;
+  Localisation localisation;
 
   CheckedFilters(const Network<double>& of, const FilterTuple& parts, py::handle deviations)
       : network(of),
-        states(view_of<double, 3>(std::get<0>(parts), "states", {any_size, any_size, of.units})),
+        states(view_of<double, 3>(std::get<0>(parts), "states",
+                                  {any_size, any_size, of.state_size()})),
         count(states.shape[0]),
         size(states.shape[1]),
         windows(view_of<double, 4>(std::get<1>(parts), "windows",
@@ -32,6 +35,23 @@ struct CheckedFilters {
         latest(view_of<double, 2>(std::get<4>(parts), "latest", {count, of.outputs()})),
         errors(view_of<const double, 2>(deviations, "errors", {2, of.outputs()})) {
     require(size > 0 && size % 8 == 0, "an ensemble's size must be a multiple of 8");
+  }
+
+  void localise(const LocalisationTuple& tables) {
+    const auto& [nearby, weights, patch_at] = tables;
+    const Index columns = network.outputs();
+    localisation.nearby = view_of<const std::int64_t, 2>(nearby, "nearby", {columns, any_size});
+    localisation.weights =
+        view_of<const double, 1>(weights, "weights", {localisation.nearby.shape[1]});
+    localisation.patch_at = view_of<const std::int64_t, 1>(patch_at, "patch_at", {columns});
+    for (Index column = 0; column < columns; ++column) {
+      require(localisation.patch_at(column) < network.patches(), "a patch is out of range");
+    }
+    for (Index column = 0; column < columns; ++column) {
+      for (Index at = 0; at < localisation.nearby.shape[1]; ++at) {
+        require(localisation.nearby(column, at) < columns, "a nearby column is out of range");
+      }
+    }
   }
 
   double cycles(Index steps) const { return network.cost.unit_lanes * size * count * steps; }
@@ -49,7 +69,7 @@ struct CheckedFilters {
           exog[at].data, {size, run.steps, exog.shape[2]}, {0, exog.strides[1], exog.strides[2]}};
     }
     Filter filter(run, {counts(at, 0), counts(at, 1), surprises(at), latest[at]},
-                  {errors[0], errors[1]});
+                  {errors[0], errors[1]}, localisation);
     filter.take(rows, results, interrupt);
   }
 };
@@ -76,8 +96,11 @@ inline py::array ensemble_means(py::handle ensembles) {
 
 inline void run_filters(const Network<double>& network, const Readout<double>& readout,
                         const FilterTuple& parts, py::handle rows, py::handle exog,
-                        py::handle errors, const ResultsTuple& results, int threads) {
-  const CheckedFilters filters(network, parts, errors);
+                        py::handle errors, const ResultsTuple& results, int threads,
+                        const std::optional<LocalisationTuple>& localisation) {
+  CheckedFilters filters(network, parts, errors);
+  require(bool(localisation) == bool(network.field), "a field, and only that, needs localisation");
+  if (localisation) filters.localise(*localisation);
   const Index count = filters.count;
   const auto measured =
       view_of<const double, 3>(rows, "rows", {count, any_size, network.outputs()});
@@ -91,7 +114,8 @@ inline void run_filters(const Network<double>& network, const Readout<double>& r
       optional_view_of<double, 3>(std::get<2>(results), "features", {count, steps, any_size});
   require(network.taps() > 0 && network.taps() + known.shape[2] == network.inputs(),
           "feedback needs taps and their exog");
-  require(features.shape[2] <= network.units + network.inputs(), "there are too many features");
+  require(features.shape[2] <= (network.field ? 0 : network.units + network.input_features),
+          "there are too many features");
   require(readout.fits(network) && (readout.count() == 1 || readout.count() == count),
           "there must be one readout of this network, or one for each series");
   require(threads > 0, "threads must be positive");

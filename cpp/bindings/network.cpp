@@ -11,7 +11,7 @@ Csr csr_from(py::handle row_starts, py::handle columns, py::handle values) {
   const auto sources = view_of<const std::int64_t, 1>(columns, "columns", {any_size});
   const auto weights = view_of<const double, 1>(values, "values", sources.shape);
   const Index size = starts.shape[0] - 1, links = sources.shape[0];
-  require(0 < size && size <= most_units, "the matrix has too few or too many rows");
+  require(0 <= size && size <= most_units, "the matrix has too few or too many rows");
   Csr matrix{std::vector<std::int64_t>(size + 1), std::vector<std::int32_t>(links),
              std::vector<double>(links)};
   for (Index row = 0; row <= size; ++row) matrix.row_starts[row] = starts(row);
@@ -46,30 +46,90 @@ std::vector<Tap> taps_from(py::handle object, Index outputs) {
 }
 
 template <class Scalar>
+Reservoir<Scalar> make_reservoir(std::shared_ptr<Recurrence<Scalar>> recurrence,
+                                 py::handle input_weights, py::handle bias, double leak_rate) {
+  require(recurrence != nullptr, "a network needs a recurrence");
+  const Index units = recurrence->order().size();
+  return {recurrence, view_of<const double, 2>(input_weights, "input_weights", {units, any_size}),
+          view_of<const double, 1>(bias, "bias", {units}), leak_rate};
+}
+
+// The recurrence, input weights, bias and leak rate.
+template <class Scalar>
+using ReservoirTuple =
+    std::tuple<std::shared_ptr<Recurrence<Scalar>>, py::object, py::object, double>;
+// As in Field.
+template <class Scalar>
+using FieldTuple = std::tuple<py::object, py::object, bool, std::vector<ReservoirTuple<Scalar>>>;
+
+std::vector<std::int32_t> indices_from(View<const std::int64_t, 2> table, Index low, Index end) {
+  std::vector<std::int32_t> indices;
+  for (Index row = 0; row < table.shape[0]; ++row) {
+    for (Index at = 0; at < table.shape[1]; ++at) {
+      require(low <= table(row, at) && table(row, at) < std::min(end, most_units),
+              "a patch reaches outside its field");
+      indices.push_back(static_cast<std::int32_t>(table(row, at)));
+    }
+  }
+  return indices;
+}
+
+template <class Scalar>
+Field<Scalar> field_from(const FieldTuple<Scalar>& parts, const Reservoir<Scalar>& first,
+                         Index inputs, Index outputs) {
+  const auto& [read_table, write_table, shares_readout, others] = parts;
+  const Index own_inputs = first.input_weights.columns();
+  const auto reads = view_of<const std::int64_t, 2>(read_table, "reads", {any_size, own_inputs});
+  const Index patches = reads.shape[0];
+  const auto writes = view_of<const std::int64_t, 2>(write_table, "writes", {patches, any_size});
+  require(outputs > 0 && writes.size() == outputs, "the patches must cover the columns");
+  Field<Scalar> field{patches,
+                      indices_from(reads, -1, inputs),
+                      indices_from(writes, 0, outputs),
+                      shares_readout,
+                      {}};
+  require(others.empty() || (!shares_readout && static_cast<Index>(others.size()) == patches - 1),
+          "patches have one reservoir, or each has its own and its own readout");
+  for (const auto& other : others) {
+    const auto& made = field.reservoirs.emplace_back(std::apply(make_reservoir<Scalar>, other));
+    require(made.units == first.units && made.input_weights.columns() == own_inputs,
+            "the reservoirs must be of one size");
+  }
+  return field;
+}
+
+Features features_from(const std::string& name) {
+  if (name == "squared") return Features::squared;
+  if (name == "quadratic") return Features::quadratic;
+  require(name == "linear", "features must be linear, squared or quadratic");
+  return Features::linear;
+}
+
+template <class Scalar>
 Network<Scalar> make_network(std::shared_ptr<Recurrence<Scalar>> recurrence,
                              py::handle input_weights, py::handle bias, double leak_rate,
                              py::handle input_scaling, py::handle output_scaling,
-                             py::handle tap_table) {
-  require(recurrence != nullptr, "a network needs a recurrence");
-  const Index units = recurrence->order().size();
-  const auto weights = view_of<const double, 2>(input_weights, "input_weights", {units, any_size});
+                             py::handle tap_table, const std::string& features,
+                             const std::optional<FieldTuple<Scalar>>& layout) {
+  auto reservoir = make_reservoir(recurrence, input_weights, bias, leak_rate);
+  auto inputs = scalings_from(input_scaling, "input_scaling",
+                              layout ? any_size : reservoir.input_weights.columns());
   auto outputs = scalings_from(output_scaling, "output_scaling", any_size);
-  const auto taps = taps_from(tap_table, static_cast<Index>(outputs.size()));
-  require(static_cast<Index>(taps.size()) <= weights.shape[1], "there are more taps than inputs");
-  return {recurrence,
-          weights,
-          view_of<const double, 1>(bias, "bias", {units}),
-          leak_rate,
-          scalings_from(input_scaling, "input_scaling", weights.shape[1]),
-          std::move(outputs),
-          taps};
+  auto taps = taps_from(tap_table, static_cast<Index>(outputs.size()));
+  require(taps.size() <= inputs.size(), "there are more taps than inputs");
+  Field<Scalar> field;
+  if (layout) field = field_from(*layout, reservoir, inputs.size(), outputs.size());
+  return {std::move(reservoir), std::move(inputs),       std::move(outputs),
+          std::move(taps),      features_from(features), std::move(field)};
 }
 
 template <class Scalar>
 Readout<Scalar> make_readout(const Network<Scalar>& network, py::handle weights,
                              py::handle usual_range, double limit) {
-  const Index features = network.units + network.inputs() + 1, outputs = network.outputs();
-  const auto stack = view_of<const double, 3>(weights, "weights", {any_size, features, outputs});
+  const Index features = network.units + network.input_features + 1, outputs = network.outputs();
+  const Index count = network.field.shares_readout ? any_size : network.patches();
+  const auto stack =
+      view_of<const double, 3>(weights, "weights", {count, features, network.own_outputs});
   const auto bounds = view_of<const double, 2>(usual_range, "usual_range", {2, outputs});
   require(stack.size() > 0, "a readout needs weights");
   Readout<Scalar> readout(network, stack);
@@ -84,6 +144,7 @@ Readout<Scalar> make_readout(const Network<Scalar>& network, py::handle weights,
 template <class Scalar>
 void bind_precision(py::module_ module) {
   using Matrix = Recurrence<Scalar>;
+  using py::arg;
   // Module-local, because every instruction set's module defines the same C++ types.
   py::class_<Matrix, std::shared_ptr<Matrix>>(module, "Recurrence", py::module_local())
       .def_static("dense",
@@ -109,7 +170,8 @@ void bind_precision(py::module_ module) {
       });
 
   py::class_<Network<Scalar>>(module, "Network", py::module_local())
-      .def(py::init(&make_network<Scalar>))
+      .def(py::init(&make_network<Scalar>), arg(), arg(), arg(), arg(), arg(), arg(), arg(),
+           arg("features") = "linear", arg("field") = py::none())
       .def_property_readonly(
           "recurrence", [](const Network<Scalar>& network) { return network.recurrence->name(); })
       .def_property_readonly("cycles",
@@ -143,7 +205,9 @@ void bind_network(py::module_& module) {
   bind_precision<double>(module.def_submodule("float64"));
   bind_precision<float>(module.def_submodule("float32"));
 
-  module.def("run_filters", run_filters);
+  using py::arg;
+  module.def("run_filters", run_filters, arg(), arg(), arg(), arg(), arg(), arg(), arg(), arg(),
+             arg("localisation") = py::none());
   module.def("ensemble_means", ensemble_means);
   module.def("learn", learn);
   py::class_<EstimatingShortcuts, StreamShortcuts<double>>(module, "EstimatingShortcuts",

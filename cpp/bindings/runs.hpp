@@ -22,7 +22,7 @@ struct CheckedRun : Run<Scalar> {
              py::handle covariates)
       : Base{&of} {
     require(0 <= count && count <= most_steps, "steps is out of range");
-    this->last_state = view_of<Scalar, 2>(state, "state", {any_size, of.units});
+    this->last_state = view_of<Scalar, 2>(state, "state", {any_size, of.state_size()});
     members = this->last_state.shape[0];
     steps = count;
     this->last_window =
@@ -65,8 +65,12 @@ struct CheckedRun : Run<Scalar> {
   }
 
   KeptFeatures<Scalar> features(py::handle states, py::handle inputs) const {
-    return {output(states, "states", steps, network->units),
-            output(inputs, "inputs", steps, network->inputs())};
+    const Index rows = steps * network->patches();
+    const auto kept = output(inputs, "inputs", rows, any_size);
+    require(
+        !kept || kept.shape[2] == network->own_inputs || kept.shape[2] == network->input_features,
+        "inputs must have a column for each input, or for each of their features");
+    return {output(states, "states", rows, network->units), kept};
   }
 
   // A row of diverged_at and a row of strayed_at.

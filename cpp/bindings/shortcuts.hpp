@@ -57,7 +57,8 @@ class Shortcuts {
 
   // One step for members in columns: (prediction, next state).
   py::object step(py::handle u, py::handle r) {
-    const Index inputs = network_.inputs(), units = network_.units, outputs = network_.outputs();
+    const Index inputs = network_.inputs(), units = network_.state_size(),
+                outputs = network_.outputs();
     const auto given = ready_view<double, 2>(u, {inputs, any_size});
     const Index members = given.shape[1];
     const auto state = ready_view<Scalar, 2>(r, {units, members});
@@ -146,8 +147,8 @@ class Shortcuts {
     const Index columns = axes_of(series) == 1 ? no_axis : any_size;
     const auto rows = ready_view<double, 3>(series, {no_axis, any_size, columns});
     if (!alone_.feeds_back() || !take_rows(run, rows)) return {&network_};
-    spare_.assign(network_.units, 0);
-    run.first_state = {spare_.data(), {1, network_.units}, {0, 1}};
+    spare_.assign(network_.state_size(), 0);
+    run.first_state = {spare_.data(), {1, network_.state_size()}, {0, 1}};
     return run;
   }
 

@@ -10,13 +10,13 @@ namespace {
 py::array run_tangents(const Network<double>& network, const Readout<double>& readout,
                        py::handle state, py::handle window, Index steps, py::handle exog,
                        py::handle tangent_state, py::handle tangent_window, Index warmup,
-                       py::handle growth, int threads) {
+                       bool remember, py::handle growth, int threads) {
   CheckedRun run(network, state, window, steps, exog);
   CheckedRun tangents(network, tangent_state, tangent_window, steps, py::none());
   run.close_loop(readout);
   require(bool(tangents.first_window), "tangents need a window");
-  require(0 < tangents.members &&
-              tangents.members <= network.units + network.longest_lag * network.outputs(),
+  require(0 < tangents.members && tangents.members <= (remember ? network.state_size() : 0) +
+                                                          network.longest_lag * network.outputs(),
           "there are too few or too many tangents");
   const double zero = 0;
   tangents.exog = {&zero, {tangents.members, steps, run.exog.shape[2]}, {}};
@@ -24,7 +24,7 @@ py::array run_tangents(const Network<double>& network, const Readout<double>& re
   const py::array marks = run.new_marks();
   without_gil([&](Interrupt& interrupt) {
     parallel_for(run.members, threads, interrupt, [&](Index member) {
-      const Eigen::ArrayXd own = sum_growth(run, member, tangents, warmup, interrupt);
+      const Eigen::ArrayXd own = sum_growth(run, member, tangents, warmup, remember, interrupt);
       for (Index at = 0; at < own.size(); ++at) sums(member, at) = own(at);
     });
   });

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ensemble/covariates.hpp"
+#include "kernels/network.hpp"
 #include "kernels/step.hpp"
 
 namespace echocast::ensemble {

@@ -22,7 +22,15 @@ struct FilterErrors {
 // What is kept of each step: the members' mean. Any may be absent.
 struct FilterResults {
   View<double, 2> predictions, estimates;  // of the row, before and after its measurements
-  View<double, 2> features;                // [r; u], which gave the prediction
+  View<double, 2> features;                // those that gave the prediction, without the constant
+};
+
+// Confines what a measurement of a field changes: few members show chance links between far sites.
+// It is absent for other networks.
+struct Localisation {
+  View<const std::int64_t, 2> nearby;    // for each column, the columns around it, or -1
+  View<const double, 1> weights;         // of each of those
+  View<const std::int64_t, 1> patch_at;  // the patch whose reservoir moves with a column, or -1
 };
 
 inline constexpr auto signs_of_bits = [] {
@@ -41,12 +49,14 @@ class Filter {
 
  public:
   // `members` is a closed loop of the ensemble, whose size is a multiple of the lanes.
-  Filter(const Run<double>& members, FilterMemory memory, FilterErrors errors)
+  Filter(const Run<double>& members, FilterMemory memory, FilterErrors errors,
+         Localisation localisation)
       : run_(members),
         network_(*members.network),
         size_(members.members),
         memory_(memory),
         errors_(errors),
+        localisation_(localisation),
         row_(size_),
         signs_(size_),
         change_(size_) {
@@ -54,7 +64,8 @@ class Filter {
       loops_.emplace_back(members, MemberRange{first, lanes});
       windows_.emplace_back(members, MemberRange{first, lanes});
     }
-    states_ = rings_ = newest_ = inputs_ = Cells(loops_.size());
+    rings_ = newest_ = Cells(loops_.size());
+    states_.assign(network_.patches(), rings_);
   }
 
   // Takes in `rows`, with NaN where nothing was measured.
@@ -62,7 +73,7 @@ class Filter {
     for (Index step = 0; step < rows.shape[0]; ++step, ++memory_.age) {
       if (step % 64 == 63 && interrupt.requested()) break;
       predict(step);
-      if (results.features) keep_features(results.features[step]);
+      if (results.features) keep_features(step, results.features[step]);
       const bool is_warming = memory_.warming > 0;
       if (!is_warming) disturb();
       if (results.predictions) keep_row(results.predictions[step]);
@@ -93,9 +104,10 @@ class Filter {
     for (std::size_t at = 0; at < loops_.size(); ++at) {
       newest_[at] = windows_[at].newest();
       loops_[at].advance(Coast{}, step, windows_[at], one_step);
-      states_[at] = loops_[at].state(step + 1);
+      for (Index patch = 0; patch < network_.patches(); ++patch) {
+        states_[patch][at] = loops_[at].bank(patch).state(step + 1);
+      }
       rings_[at] = windows_[at].ring();
-      inputs_[at] = windows_[at].last_inputs();
     }
   }
 
@@ -142,26 +154,39 @@ class Filter {
     }
     if (!(variance > 0)) return;
     change_ = (innovation - row_ / (1 + std::sqrt(noise / variance))) / (variance * size_);
-    regress(states_, network_.units);
-    regress(rings_, windows_[0].ring_size() / lanes);
+    const Index ring = windows_[0].ring_size() / lanes;
+    if (!localisation_.nearby) {
+      regress(states_[0], {0, network_.units}, 1);
+      regress(rings_, {0, ring}, 1);
+    }
+    for (Index at = 0; at < localisation_.nearby.shape[1]; ++at) {
+      const Index other = localisation_.nearby(column, at);
+      if (other < 0) continue;
+      const double weight = localisation_.weights(at);
+      for (Index slot = other; slot < ring; slot += network_.outputs()) {
+        regress(rings_, {slot, slot + 1}, weight);
+      }
+      const Index patch = localisation_.patch_at(other);
+      if (patch >= 0) regress(states_[patch], {0, network_.units}, weight);
+    }
   }
 
-  // Each slot's values gain change_ times their product with row_, whose mean is 0.
-  void regress(const Cells& cells, Index slots) {
-    if (size_ == 16) return regress_in<16 / lanes>(cells, slots);
-    if (size_ == 24) return regress_in<24 / lanes>(cells, slots);
-    regress_in<Eigen::Dynamic>(cells, slots);
+  // Each slot's values gain `weight` times change_ times their product with row_, whose mean is 0.
+  void regress(const Cells& cells, SlotRange slots, double weight) {
+    if (size_ == 16) return regress_in<16 / lanes>(cells, slots, weight);
+    if (size_ == 24) return regress_in<24 / lanes>(cells, slots, weight);
+    regress_in<Eigen::Dynamic>(cells, slots, weight);
   }
 
   // With a fixed count of vectors, all but the cells stay in registers.
   template <int count>
-  void regress_in(const Cells& cells, Index slots) {
+  void regress_in(const Cells& cells, SlotRange slots, double weight) {
     using Local = Eigen::Array<double, count == Eigen::Dynamic ? count : count * lanes, 1>;
     const Index vectors = count == Eigen::Dynamic ? size_ / lanes : count;
-    const Local deviations = row_, change = change_;
+    const Local deviations = row_, change = weight * change_;
     const Eigen::Array<double*, count, 1> starts =
         Eigen::Map<const Eigen::Array<double*, count, 1>>(cells.data(), vectors);
-    for (Index cell = 0; cell < slots * lanes; cell += lanes) {
+    for (Index cell = slots.begin * lanes; cell < slots.end * lanes; cell += lanes) {
       const auto origin = splat(starts[0][cell]);  // keeps a small spread from rounding away
       auto sums = splat(0.0);
       for (Index at = 0; at < vectors; ++at) {
@@ -210,11 +235,19 @@ class Filter {
     }
   }
 
-  void keep_features(View<double, 1> features) {
+  // Of a network without patches.
+  void keep_features(Index step, View<double, 1> features) {
     const auto& slot_of = network_.recurrence->order().slot_of;
+    of_state_.clear();
+    of_inputs_.clear();
+    for (std::size_t at = 0; at < loops_.size(); ++at) {
+      Bank<Layout>& bank = loops_[at].bank(0);
+      of_state_.push_back(bank.state_features(step + 1));
+      of_inputs_.push_back(loops_[at].input_features(bank, step, windows_[at]));
+    }
     for (Index at = 0; at < features.shape[0]; ++at) {
-      features(at) =
-          at < network_.units ? mean(states_, slot_of[at]) : mean(inputs_, at - network_.units);
+      features(at) = at < network_.units ? mean(of_state_, slot_of[at])
+                                         : mean(of_inputs_, at - network_.units);
     }
   }
 
@@ -223,9 +256,11 @@ class Filter {
   const Index size_;
   FilterMemory memory_;
   FilterErrors errors_;
+  Localisation localisation_;
   std::vector<Loop<Layout>> loops_;
   std::vector<Window<Layout>> windows_;
-  Cells states_, rings_, newest_, inputs_;
+  std::vector<Cells> states_;  // of each patch
+  Cells rings_, newest_, of_state_, of_inputs_;
   Row row_, signs_, change_;
 };
 

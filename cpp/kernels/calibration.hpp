@@ -2,6 +2,7 @@
 // projection, the step computes x = p + g (W h) and y = tanh(a x + b).
 #pragma once
 
+#include "kernels/network.hpp"
 #include "kernels/step.hpp"
 #include "threads/interrupt.hpp"
 
@@ -54,7 +55,7 @@ inline void calibrate(const Network<double>& network, const Calibration& plan,
   }
 
   Eigen::ArrayXXd states(slots + 2 * margin, members);
-  ArrayXd next(slots), u(network.inputs()), scratch(network.recurrence->scratch_size());
+  ArrayXd next(slots), u(network.own_inputs), scratch(network.recurrence->scratch_size());
   ArrayXd change(slots), gain_change(slots), bias_change(slots);
   const double rate = plan.learning_rate, mean = plan.target_mean;
   const double variance = plan.target_spread * plan.target_spread;

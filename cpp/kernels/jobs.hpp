@@ -10,6 +10,7 @@
 
 namespace echocast {
 
+// The features of the state and of the inputs, with a row for each step and patch.
 template <class Scalar>
 struct KeptFeatures {
   View<Scalar, 3> states, inputs;
@@ -17,8 +18,8 @@ struct KeptFeatures {
   template <class Layout, class Worker>
   EIGEN_ALWAYS_INLINE void keep(Index step, Loop<Layout>& loop, Window<Layout>& window,
                                 const Worker& worker) const {
-    if (inputs && worker.leads()) window.keep_inputs(step, inputs);
-    if (states) loop.keep_state(step, worker.share(states.shape[2]), states);
+    if (inputs && worker.leads()) loop.keep_input_features(step, window, inputs);
+    if (states) loop.keep_state_features(step, worker.share(states.shape[2]), states);
   }
 };
 
@@ -46,11 +47,14 @@ struct OpenLoop {
   template <class Layout, class Worker>
   EIGEN_ALWAYS_INLINE void finish_step(Index step, Loop<Layout>& loop, Window<Layout>& window,
                                        const Worker& worker) const {
-    if (worker.leads()) {
-      loop.watch(step, window, std::numeric_limits<Scalar>::max());
-      window.keep_prediction(predictions);
-    }
+    if (worker.leads()) keep(step, loop, window);
     window.observe(step);
+  }
+
+  template <class Layout>
+  EIGEN_ALWAYS_INLINE void keep(Index step, Loop<Layout>& loop, Window<Layout>& window) const {
+    loop.watch(step, window, std::numeric_limits<Scalar>::max());
+    window.keep_prediction(predictions);
   }
 };
 

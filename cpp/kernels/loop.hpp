@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cmath>
+#include <optional>
 
-#include "kernels/step.hpp"
+#include "kernels/patches.hpp"
 #include "kernels/window.hpp"
 
 namespace echocast {
@@ -16,33 +17,22 @@ template <class Layout>
 class Loop {
   using Scalar = typename Layout::Scalar;
   static constexpr int lanes = Layout::members;
-  static constexpr Index sums_per_output = PartialSums<Layout>::SizeAtCompileTime;
-  static constexpr Index cache_line = 128 / sizeof(Scalar);
-  static constexpr Index margin = round_up(tile_slots<Scalar> * lanes, cache_line);
 
  public:
-  Loop(const Run<Scalar>& run, MemberRange members)
-      : network_(*run.network),
-        run_(run),
-        members_(members),
-        slot_of_(network_.recurrence->order().slot_of.data()),
-        chunks_(static_cast<Index>(network_.chunks.size())),
-        chunk_size_(round_up(network_.outputs() * sums_per_output, cache_line)),
-        state_size_(round_up(network_.slots * lanes, cache_line) + margin),
-        half_size_(margin + state_size_ + chunks_ * chunk_size_),
-        scratch_size_(round_up(network_.recurrence->scratch_size() * lanes, cache_line)),
-        memory_(2 * half_size_ + chunks_ * scratch_size_) {
-    Scalar* cells = state(0);
-    for_each_cell({0, network_.units}, [&](Index member, Index unit, Index cell) {
-      cells[cell] = run.first_state(member, unit);
-    });
+  // Without `packing`, each patch of a field has a bank of its own.
+  Loop(const Run<Scalar>& run, MemberRange members, bool packing = true)
+      : network_(*run.network), run_(run), members_(members) {
+    if (network_.field) {
+      patches_.emplace(run, members, packing);
+    } else {
+      bank_.emplace(run, Lanes{members.first, 0, members.count, false});
+    }
     if (run.readout) use_readout(*run.readout, members);
   }
 
   void use_readout(const Readout<Scalar>& readout, MemberRange members) {
     readout_ = &readout;
-    state_readout_ = {readout.of_state, members};
-    input_readout_ = {readout.of_inputs, members};
+    for_each_bank([&](auto& bank) { bank.use_readout(readout, members); });
   }
 
   // Takes the steps from `step` on until the worker's team stops, and returns the next one.
@@ -50,34 +40,20 @@ class Loop {
   template <class Job, class Worker, class Units = TanhUnits>
   EIGEN_DONT_INLINE Index advance(const Job& job, Index step, Window<Layout>& window,
                                   Worker& worker, Units units = {}) {
-    const auto [first_chunk, end_chunk] = worker.share(chunks_);
-    const SlotRange own_slots{network_.chunks[first_chunk].begin,
-                              network_.chunks[end_chunk - 1].end};
-    const bool fetching = end_chunk - first_chunk < chunks_ && network_.recurrence->reads_widely();
-    Scalar* scratch = memory_.data() + 2 * half_size_ + first_chunk * scratch_size_;
-    // A store of a packet may alias anything, so what is not in a local is read again each step.
-    const Network<Scalar>& network = network_;
-    const Index chunks = chunks_, chunk_size = chunk_size_, state_size = state_size_;
-    const SlotRange* const slots = network.chunks.data();
-    Scalar *now = state(step), *next = state(step + 1);
-    for (bool more = true; more; ++step, std::swap(now, next)) {
+    const Index chunks = static_cast<Index>(network_.chunks.size());
+    const SlotRange share = worker.share(bank_ ? chunks : patches_->work());
+    const bool fetching =
+        bank_ && share.end - share.begin < chunks && network_.recurrence->reads_widely();
+    for (bool more = true; more; ++step) {
       const Scalar* inputs = window.inputs(step);
-      network.recurrence->template project<Layout>(now, scratch);
-      for (Index at = first_chunk; at < end_chunk; ++at) {
-        // To and fro, so that each step starts on the weights that are still in the cache.
-        const Index chunk = step & 1 ? first_chunk + end_chunk - 1 - at : at;
-        Scalar* partial = now + state_size + chunk * chunk_size;
-        const bool has_inputs = Job::predicts && chunk == chunks - 1;
-        if (has_inputs)
-          input_readout_.transposed_product(readout_->read_inputs, inputs, partial, false);
-        leaky_step<Layout>(network, slots[chunk], inputs, now, scratch, next, units);
-        // A pass of its own: within the step, it would wait for each tile's tanh.
-        if constexpr (Job::predicts)
-          state_readout_.transposed_product(slots[chunk], next, partial, has_inputs);
+      if (bank_) {
+        bank_->template step<Job::predicts>(step, share, inputs, units);
+      } else {
+        patches_->template step<Job::predicts>(step, share, inputs, units);
       }
       more = worker.finish(step);
-      if (fetching) fetch_others_part(next, own_slots);
-      if constexpr (Job::predicts) add_up(now + state_size, window.newest());
+      if (fetching) fetch_others_part(bank_->state(step + 1), share);
+      if constexpr (Job::predicts) add_up(step, window.newest());
       job.finish_step(step, *this, window, worker);
       window.move_on();
     }
@@ -94,58 +70,50 @@ class Loop {
   Scalar limit() const { return readout_->limit; }
   bool all_diverged() const { return diverged_ == members_.count; }
 
-  void keep_state(Index step, SlotRange units, const View<Scalar, 3> states) {
-    const Scalar* cells = state(step + 1);
-    if constexpr (lanes == 1) {
-      constexpr int width = packet_size<Scalar>;
-      for (; states.strides[2] == 1 && units.begin + width <= units.end; units.begin += width) {
-        Eigen::internal::pstoreu(&states(members_.first, step, units.begin),
-                                 Layout::picked(cells, slot_of_ + units.begin));
-      }
-    }
-    for_each_cell(units, [&](Index member, Index unit, Index cell) {
-      states(member, step, unit) = cells[cell];
+  void keep_state_features(Index step, SlotRange units, const View<Scalar, 3> kept) {
+    for_each_bank([&](auto& bank) { bank.keep_state_features(step, units, kept); });
+  }
+
+  void keep_input_features(Index step, Window<Layout>& window, const View<Scalar, 3> kept) {
+    for_each_bank([&](auto& bank) {
+      bank.keep_input_features(step, input_features(bank, step, window), kept);
     });
+  }
+
+  template <class Of>
+  Scalar* input_features(Bank<Of>& bank, Index step, Window<Layout>& window) const {
+    return network_.maps_inputs ? bank.input_features(step) : window.last_inputs();
   }
 
   void keep_last_state(Index steps_taken) {
     if (!run_.last_state) return;
-    const Scalar* cells = state(steps_taken);
-    for_each_cell({0, network_.units}, [&](Index member, Index unit, Index cell) {
-      run_.last_state(member, unit) = cells[cell];
-    });
+    for_each_bank([&](auto& bank) { bank.keep_state(steps_taken, run_.last_state); });
   }
 
-  // Steps alternate between two halves, so that workers need to meet only once a step.
-  // Each half holds a state, and then the chunks' partial sums of the next prediction.
-  Scalar* state(Index step) { return memory_.data() + margin + (step & 1) * half_size_; }
+  // If the patches are not packed.
+  Bank<Layout>& bank(Index patch) { return bank_ ? *bank_ : (*patches_)[patch]; }
 
  private:
   template <class Visit>
-  EIGEN_ALWAYS_INLINE void for_each_cell(SlotRange units, const Visit& visit) const {
-    for (Index lane = 0; lane < (lanes == 1 ? 1 : members_.count); ++lane) {
-      for (Index unit = units.begin; unit < units.end; ++unit) {
-        visit(members_.first + lane, unit, Index(slot_of_[unit]) * lanes + lane);
-      }
+  EIGEN_ALWAYS_INLINE void for_each_bank(const Visit& visit) {
+    if (bank_) {
+      visit(*bank_);
+    } else {
+      patches_->for_each(visit);
     }
   }
 
+  EIGEN_ALWAYS_INLINE void add_up(Index step, Scalar* row) {
+    for_each_bank([=](auto& bank) ECHOCAST_INLINE_LAMBDA { bank.add_up(step, row); });
+  }
+
   // Fetching the other workers' results in order beats waiting for them one miss at a time.
-  void fetch_others_part(const Scalar* cells, SlotRange own) const {
+  void fetch_others_part(const Scalar* cells, SlotRange chunks) const {
+    const SlotRange own{network_.chunks[chunks.begin].begin, network_.chunks[chunks.end - 1].end};
     for (const SlotRange part : {SlotRange{0, own.begin}, SlotRange{own.end, network_.slots}}) {
       for (Index at = part.begin * lanes; at < part.end * lanes; at += 64 / sizeof(Scalar)) {
         Eigen::internal::prefetch(cells + at);
       }
-    }
-  }
-
-  EIGEN_ALWAYS_INLINE void add_up(const Scalar* partial, Scalar* prediction) const {
-    using Sums = Eigen::Map<const PartialSums<Layout>>;
-    const Index outputs = network_.outputs(), chunks = chunks_;
-    for (Index output = 0; output < outputs; ++output, partial += sums_per_output) {
-      PartialSums<Layout> sums = Sums(partial);
-      for (Index chunk = 1; chunk < chunks; ++chunk) sums += Sums(partial + chunk * chunk_size_);
-      total<Layout>(sums, prediction + output * lanes);
     }
   }
 
@@ -174,11 +142,9 @@ class Loop {
   const Network<Scalar>& network_;
   const Run<Scalar>& run_;
   const MemberRange members_;
-  const std::int32_t* const slot_of_;
-  const Index chunks_, chunk_size_, state_size_, half_size_, scratch_size_;
-  Buffer<Scalar> memory_;
+  std::optional<Bank<Layout>> bank_;  // unless the network has patches
+  std::optional<Patches<Layout>> patches_;
   const Readout<Scalar>* readout_ = nullptr;
-  LaneMatrix<Layout> state_readout_, input_readout_;
   Index diverged_ = 0;
 };
 

@@ -1,7 +1,7 @@
 // Spreads a run over vector lanes and threads. No choice made here changes a bit of the result.
 #pragma once
 
-#include "kernels/jobs.hpp"
+#include "kernels/open_blocks.hpp"
 #include "threads/parallel_for.hpp"
 #include "threads/team.hpp"
 
@@ -20,7 +20,7 @@ void run_members(const Run<Scalar>& run, const Job<Scalar>& job, MemberRange mem
   };
   // A power of two, like the number of chunks, so that all get as many.
   int team_size = 1;
-  while (2 * team_size <= std::min<Index>(threads, run.network->chunks.size())) team_size *= 2;
+  while (2 * team_size <= std::min<Index>(threads, run.network->shares())) team_size *= 2;
 
   const auto advance = [&](Index from, Window<Layout>& own, auto& worker) {
     return std::visit([&](const auto& kind) { return loop.advance(kind, from, own, worker); }, job);
@@ -88,6 +88,15 @@ void run_network(const Run<Scalar>& run, const Job<Scalar>& job, int threads,
   constexpr int lanes = packet_size<Scalar>;
   const Cost cost = run.network->cost;
   if (run.cycles() < cycles_for_a_thread) threads = 1;
+  if (OpenBlocks<Scalar>::suit(run)) {
+    const auto in_blocks = [&](const auto& open) {
+      for (Index member = 0; member < run.members; ++member) {
+        OpenBlocks<Scalar>(run, member, threads).run(open, interrupt);
+      }
+    };
+    if (const auto* open = std::get_if<Drive<Scalar>>(&job)) return in_blocks(*open);
+    if (const auto* open = std::get_if<OpenLoop<Scalar>>(&job)) return in_blocks(*open);
+  }
   if (run.members == 1) {
     return run_members<UnitLanes<Scalar>>(run, job, {0, 1}, cost.unit_lanes, threads, interrupt);
   }
@@ -111,7 +120,7 @@ void run_network(const Run<Scalar>& run, const Job<Scalar>& job, int threads,
     }
   };
   // A last round that cannot fill the threads shares them out within its steps.
-  const Index spare = run.network->chunks.size() > 1 ? groups % threads : 0, even = groups - spare;
+  const Index spare = run.network->shares() > 1 ? groups % threads : 0, even = groups - spare;
   parallel_for(even, threads, interrupt, [&](Index group) { run_group(group, 1); });
   parallel_for(spare, threads, interrupt,
                [&](Index group) { run_group(even + group, static_cast<int>(threads / spare)); });

@@ -22,7 +22,7 @@ class Window {
         rows_(taps_ ? network_->longest_lag : 0),
         row_size_(network_->outputs() * lanes),
         ring_size_(std::max<Index>(rows_, 1) * row_size_),
-        inputs_size_(network_->input_slots * lanes),
+        inputs_size_(round_up(network_->inputs() + 1, packet_size<Scalar>) * lanes),
         cells_(inputs_size_ + ring_size_) {
     std::fill_n(&cells_[network_->inputs() * lanes], lanes, network_->constant);
     if (run.steps > 0) read_exog(0);
@@ -88,12 +88,6 @@ class Window {
     });
   }
   Index rows_kept() const { return rows_kept_; }
-
-  void keep_inputs(Index step, const View<Scalar, 3>& inputs) {
-    for_each_cell(cells_.data(), network_->inputs(), [&](Index member, Index input, Scalar value) {
-      inputs(member, step, input) = value;
-    });
-  }
 
   void move_on() {
     newest_ += row_size_;

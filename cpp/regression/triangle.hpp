@@ -13,7 +13,34 @@ namespace echocast {
 struct Reflections {
   Eigen::MatrixXd vectors, mixing;
 
+  // Wide ones are made from two halves, so that most of the work is matrix products.
   Reflections(MatrixRef corner, MatrixRef below) {
+    const Index count = corner.cols(), half = round_up(count / 2, 8), rest = count - half;
+    if (count <= 16) {
+      make_one_by_one(corner, below);
+      return;
+    }
+    const Reflections left(corner.topLeftCorner(half, half), below.leftCols(half));
+    left.apply(corner.topRightCorner(half, rest), below.rightCols(rest));
+    const Reflections right(corner.bottomRightCorner(rest, rest), below.rightCols(rest));
+    vectors.resize(below.rows(), count);
+    vectors << left.vectors, right.vectors;
+    const Eigen::MatrixXd overlap = left.vectors.transpose() * right.vectors;
+    mixing.resize(count, count);
+    mixing << left.mixing, -left.mixing * overlap * right.mixing, Eigen::MatrixXd::Zero(rest, half),
+        right.mixing;
+  }
+
+  void apply(MatrixRef top, MatrixRef below) const {
+    RowMatrix overlap = top;
+    overlap.noalias() += vectors.transpose() * below;
+    const RowMatrix change = mixing.transpose() * overlap;
+    top -= change;
+    below.noalias() -= vectors * change;
+  }
+
+ private:
+  void make_one_by_one(MatrixRef corner, MatrixRef below) {
     const Index count = corner.cols(), rows = below.rows();
     // Reflection j touches no row of the corner but row j, which takes its turn in row 0.
     Eigen::MatrixXd panel(rows + 1, count);
@@ -34,14 +61,6 @@ struct Reflections {
     }
     vectors = panel.bottomRows(rows);
   }
-
-  void apply(MatrixRef top, MatrixRef below) const {
-    RowMatrix overlap = top;
-    overlap.noalias() += vectors.transpose() * below;
-    const RowMatrix change = mixing.transpose() * overlap;
-    top -= change;
-    below.noalias() -= vectors * change;
-  }
 };
 
 // Replaces the upper `triangle` by that of the QR factorisation of [triangle; rows], and destroys
@@ -50,7 +69,10 @@ inline void add_to_triangle(MatrixRef triangle, MatrixRef rows, bool triangular,
                             Interrupt& interrupt) {
   // Keeps the reflections in the level 2 cache.
   constexpr Index most_rows = 512;
-  const Index size = triangle.cols(), panel = size < 160 ? 8 : size < 320 ? 16 : 32;
+  const Index size = triangle.cols(), panel = size < 160    ? 8
+                                              : size < 320  ? 16
+                                              : size < 1200 ? 32
+                                                            : 64;
   for (Index first = 0; first < rows.rows(); first += most_rows) {
     for (Index top = triangular ? first : 0; top < size && !interrupt.requested(); top += panel) {
       const Index height = std::min(panel, size - top), next = top + height;

@@ -60,6 +60,37 @@ class TiledMatrix {
 
   Reader reader() const { return {values_.data(), columns_}; }
 
+  // result = (the range's rows) * cells. The range starts on a tile.
+  template <class Layout>
+  EIGEN_DONT_INLINE void product(SlotRange range, const Scalar* cells, Scalar* result) const {
+    using Vector = typename Layout::Vector;
+    if constexpr (Layout::members == 1) {
+      for_each_tile<Layout>(range, [&](auto tile) ECHOCAST_INLINE_LAMBDA {
+        Vector sums[decltype(tile)::count];
+        for (Vector& sum : sums) sum = splat(Scalar(0));
+        reader().add_product(tile, cells, sums);
+        tile.store(result, sums);
+      });
+    } else {
+      // Neighbouring rows, which share cache lines: a tile of many columns outgrows the cache.
+      constexpr int count = std::min(packet_size<Scalar>, sizeof(Packet<Scalar>) < 64 ? 4 : 8);
+      const Index columns = columns_;
+      for (Index first = range.begin; first < range.end; first += count) {
+        const Scalar* weights =
+            values_.data() + (first - first % height) * columns + first % height;
+        Vector sums[count];
+        for (Vector& sum : sums) sum = splat(Scalar(0));
+        for (Index column = 0; column < columns; ++column, weights += height) {
+          const Vector value = Layout::shared(cells, column);
+          ECHOCAST_UNROLL
+          for (int p = 0; p < count; ++p) sums[p] = pmadd(splat(weights[p]), value, sums[p]);
+        }
+        for (int p = 0; p < count; ++p)
+          Layout::store(result + (first + p) * Layout::members, sums[p]);
+      }
+    }
+  }
+
   // partial[column][slot % packet_size][member] = (the range's rows)^T * cells, on top of what is
   // there if `adding`. The range starts on a tile. See `total`.
   template <class Layout, int group = 4>

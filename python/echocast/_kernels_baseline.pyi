@@ -24,6 +24,8 @@ class _Recurrence:
         row_starts: _Array, columns: _Array, values: _Array, use_structure: bool, /
     ) -> _Recurrence: ...
 
+_Reservoir = tuple[_Recurrence, _Array, _Array, float]  # as the first arguments of _Network
+
 class _Network:
     def __init__(
         self,
@@ -35,6 +37,8 @@ class _Network:
         output_scaling: _Array,
         taps: _Array,
         /,
+        features: str = "linear",
+        field: tuple[_Array, _Array, bool, list[_Reservoir]] | None = None,  # as compiled.Field
     ) -> None: ...
     @property
     def recurrence(self) -> str: ...
@@ -154,6 +158,7 @@ def run_filters(
     results: tuple[_Array | None, _Array | None, _Array | None],
     threads: int,
     /,
+    localisation: tuple[_Array, _Array, _Array] | None = None,  # nearby, weights, patch_at
 ) -> None: ...
 def ensemble_means(ensembles: _Array, /) -> _Array: ...
 def map_rows(map: _Map, rows: _Stretch, /) -> _Array: ...
@@ -247,6 +252,7 @@ def run_tangents(
     tangent_state: _Array,
     tangent_window: _Array,
     warmup: int,
+    remember: bool,
     growth: _Array,
     threads: int,
     /,
