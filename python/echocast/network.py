@@ -14,15 +14,14 @@ from echocast._base.checks import Array
 from echocast._engine import linearisation, loops
 from echocast._engine.model import Model
 from echocast._engine.state import StreamState, checked_state
-from echocast._esn import queries, smooth, summary
+from echocast._esn import queries, resizing, smooth, summary
 from echocast._esn.attributes import ALWAYS_ASSIGNABLE, NetworkAttributes
 from echocast._esn.datasets import read_dataset
 from echocast._esn.drawing import draw_training, pyplot
-from echocast._esn.ignored import warn_of_ignored
+from echocast._esn.ignored import warn_of_ignored, warn_of_unused_layout
 from echocast._esn.settings import Settings
-from echocast._fit import denoising
+from echocast._fit.fields import choice
 from echocast._fit.tuning import search
-from echocast._fit.tuning.sizes import sized
 from echocast._fit.tuning.splits import Strategy, check_strategy
 from echocast._storage import archive, foreign, initializers, networks
 from echocast.stream import Stream
@@ -43,7 +42,8 @@ class EchoStateNetwork(NetworkAttributes):
         dt: The time step of the data.
 
     Keyword Args:
-        N_units (100): The size of the reservoir. On short data the search sets it by their length.
+        N_units (100): The size of the reservoir, or of each patch's. On short data and on fields
+            the search sets it.
         N_wash (50): Steps at the start of each segment that are not fitted; fewer on short data.
         rho, sigma_in, bias_in, leak_rate: ρ, σ_in, b_in (unset: 1 / σ_in) and α (unset: 1,
             unless the search is left wholly to its defaults and finds a leak clearly better).
@@ -64,6 +64,14 @@ class EchoStateNetwork(NetworkAttributes):
         input_parameters: (N_param, L) values that tell the L training segments apart. They are
             also the default of every later call, and can be assigned after training.
         readout_input (True): Whether the readout sees u.
+        readout_features ("linear"): "squared" squares every other unit, and "quadratic" adds the
+            products of the inputs. With N_units=0 the latter is an NVAR.
+        patch_size, halo: For a field, whose columns are neighbouring sites: a reservoir for each
+            patch of that many, which also reads `halo` sites on either side. If N_units and the
+            hyperparameters are unset too, they are found for 16 columns or more that act locally.
+        periodic (True), shared (True): Whether the field wraps round, and whether all patches have
+            one readout and one scaling. If patch_size is unset, they are found with it.
+        grid_shape: (H, W), for rows of H × W columns. The patch, halo and periodic may be pairs.
         upsample (1): The network steps over every upsample-th row.
         t_train, t_val, t_test: The readout fits the first t_train + t_val time units; without
             t_train, all but the last t_test.
@@ -111,9 +119,9 @@ class EchoStateNetwork(NetworkAttributes):
         if settings.rho is not None:
             settings.recurrent_initializer.warn_if_ignoring(f"rho={settings.rho}")
         dataset = read_dataset(settings, data, exog)
-        settings = sized(settings, dataset.fit_ends)
         warn_of_ignored(settings, strategy, n_seeds, executor)
-        model = denoising.train(settings, dataset, strategy, n_seeds, executor)
+        model = choice.train(settings, dataset, strategy, n_seeds, executor)
+        warn_of_unused_layout(settings, model)
         if model.search:
             search.warn_of_flaws(model.search)
         self._model = model
@@ -159,7 +167,7 @@ class EchoStateNetwork(NetworkAttributes):
                 and (rows := self._by_shortcut(history, n_steps, exog)) is not None
             ):
                 return rows
-        model, settings = self._trained(), self._settings
+        settings, model = self._for_rows(history)
         steps = checks.integer("n_steps", n_steps)
         state = queries.start(model, settings, history, history_exog, input_parameters)
         state, future = queries.closed_loop(model, settings, state, exog, steps)
@@ -176,7 +184,7 @@ class EchoStateNetwork(NetworkAttributes):
 
         With `state`, the `state` of an earlier stream of this model, it resumes from there.
         """
-        model, settings = self._trained(), self._settings
+        settings, model = self._for_rows(history if state is None else state)
         start = history, history_exog, input_parameters
         if state is None:
             return Stream(settings, model, queries.start(model, settings, *start))
@@ -201,7 +209,7 @@ class EchoStateNetwork(NetworkAttributes):
         """
         if input_parameters is None and (rows := self._by_shortcut(data, None, exog)) is not None:
             return rows
-        model, settings = self._trained(), self._settings
+        settings, model = self._for_rows(data)
         inputs = queries.observed(model, settings, data, exog, input_parameters)
         return loops.open_loop(model, *inputs, settings.threads)
 
@@ -221,7 +229,7 @@ class EchoStateNetwork(NetworkAttributes):
     def step(self, u: ArrayLike, r: ArrayLike) -> tuple[Array, Array]:
         """One step for members in columns.
 
-        (N_dim_in, M) inputs in the data's units and (N_units, M) states give (N_dim, M)
+        (N_dim_in, M) inputs in the data's units and (N_r, M) states give (N_dim, M)
         predictions and the next states.
         """
         model = self._model or self._trained()
@@ -269,8 +277,8 @@ class EchoStateNetwork(NetworkAttributes):
         It runs what `forecast(n_steps, ...)` would, and gives (k,), or (members, k) for a batch.
         The first tenth of the steps, or 5,000 at most, only let the tangent vectors settle.
         """
-        model, settings = self._trained(), self._settings
-        size = model.reservoir.units + max(settings.lags) * len(model.input_map.observed)
+        settings, model = self._for_rows(history)
+        size = model.network.state_size + max(settings.lags) * len(model.input_map.observed)
         count = checks.integer(f"For a closed loop of {size:,} variables, k", k, 1, size)
         steps = checks.integer("n_steps", n_steps, 2, rules.MAX_STEPS)
         state = queries.start(model, settings, history, history_exog, input_parameters)
@@ -292,6 +300,13 @@ class EchoStateNetwork(NetworkAttributes):
         )
         vars(other).update(vars(self) | vars(other), _at_end=None)  # what a subclass has added
         return other
+
+    def resized(self, sites: int | tuple[int, int]) -> Self:
+        """The same shared patches on a field of that many sites, or on an (H, W) grid.
+
+        Its forecasts need a history. On a longer ring, the network itself takes one too.
+        """
+        return self._assemble(*resizing.resized(self._settings, self._trained(), sites))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz file at exactly `path`. If that fails, what was there is kept."""
@@ -334,6 +349,9 @@ class EchoStateNetwork(NetworkAttributes):
         network = cls.__new__(cls)
         network._settings, network._model = settings, model
         return network
+
+    def _for_rows(self, value: object) -> tuple[Settings, Model]:
+        return resizing.for_rows(self._settings, self._trained(), value)
 
     def _stream_at_end(self) -> Stream:
         """Kept for as long as the model and the settings stay, and never moved."""

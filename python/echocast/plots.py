@@ -12,7 +12,16 @@ from numpy.typing import ArrayLike
 from echocast._base import checks, rules
 from echocast._base.checks import Array
 from echocast._esn.arrays import column_names
-from echocast._esn.drawing import DATA_COLOUR, MODEL_COLOUR, draw_forecast, labels, pyplot
+from echocast._esn.drawing import (
+    DATA_COLOUR,
+    MODEL_COLOUR,
+    draw_field,
+    draw_forecast,
+    labels,
+    pyplot,
+)
+from echocast._fit.fields.keywords import grid_of
+from echocast._fit.options import checked_grid
 from echocast.dynamics.metrics import LARGEST_SQUARED, valid_time
 
 if TYPE_CHECKING:
@@ -22,6 +31,7 @@ if TYPE_CHECKING:
 __all__ = ["plot_forecast", "plot_long_run"]
 
 _MOST_COLUMNS, _MOST_MEMBERS, _MOST_POINTS = 6, 50, 20_000
+_FEWEST_SITES = 16
 
 
 def plot_forecast(
@@ -31,13 +41,21 @@ def plot_forecast(
     threshold: float = 0.3,
     scale: ArrayLike | None = None,
     names: Sequence[str] | None = None,
+    field: bool | None = None,
+    grid_shape: tuple[int, int] | None = None,
 ) -> "Figure":
     """The first six columns of a forecast against the truth, with the valid time marked.
+
+    A `field` is drawn as space against time: the truth, the forecast and the error. If unset, it
+    is one from 16 columns up, unless they have names. Of a `grid_shape`, the middle row is drawn.
 
     `forecast` is (T,), (T, D), or an ensemble (B, T, D), for which the median valid time is marked.
     `dt`, `threshold` and `scale` are as for `valid_time`.
     """
     actual, dt = _table("truth", truth), rules.time_step("dt", dt)
+    if field is None:
+        is_wide = actual.shape[1] >= _FEWEST_SITES and names is None and not column_names(truth)
+        field = is_wide or grid_shape is not None
     names = _column_labels(names, truth, actual.shape[1])
     members = checks.real_array("forecast", forecast)
     if actual.shape[1] == 1 and members.shape[-1:] == (len(actual),):
@@ -50,12 +68,19 @@ def plot_forecast(
     members = members.reshape(-1, *actual.shape)
     times = valid_time(members, np.broadcast_to(actual, members.shape), dt, threshold, scale)
     valid, columns = float(np.median(times)), min(actual.shape[1], _MOST_COLUMNS)
-    figure = pyplot().figure(figsize=(10, 1 + 1.4 * columns), layout="constrained")
-    axes = figure.subplots(columns, sharex=True, squeeze=False)[:, 0]
-    draw_forecast(axes, members[:_MOST_MEMBERS], actual, dt, names)
+    if checks.flag("field", field):
+        sites = _middle_row(grid_shape, actual.shape[1])
+        figure = pyplot().figure(figsize=(10, 6.5), layout="constrained")
+        axes = figure.subplots(3, sharex=True, sharey=True)
+        draw_field(axes, members[..., sites], actual[:, sites], dt)
+    else:
+        figure = pyplot().figure(figsize=(10, 1 + 1.4 * columns), layout="constrained")
+        axes = figure.subplots(columns, sharex=True, squeeze=False)[:, 0]
+        draw_forecast(axes, members[:_MOST_MEMBERS], actual, dt, names)
     for axis in axes:
-        axis.axvline(valid, color="C0", linestyle=":")
-        axis.axvspan(0, valid, color="C0", alpha=0.06, linewidth=0)
+        axis.axvline(valid, color="k" if field else "C0", linestyle=":")
+        if not field:
+            axis.axvspan(0, valid, color="C0", alpha=0.06, linewidth=0)
     bound = "at least " if valid >= len(actual) * dt else ""
     axes[0].set_title(f"Valid time: {bound}{valid:.4g}", loc="left")
     return figure
@@ -99,6 +124,14 @@ def plot_long_run(
             shares.set_title("Distribution")
             powers.set_title("Spectrum")
     return figure
+
+
+def _middle_row(shape: object, columns: int) -> slice:
+    if shape is None:
+        return slice(None)
+    grid = grid_of(checked_grid("grid_shape", shape), columns)
+    first = columns // grid[-1] // 2 * grid[-1]
+    return slice(first, first + grid[-1])
 
 
 def _before_divergence(rows: ArrayLike) -> Array:

@@ -84,7 +84,9 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         # A task of inputs needs a longer and more linear memory than a closed loop does.
         usual = {"rho": 0.9, "sigma_in": 0.15 / columns**0.5}
         unset = {name: value for name, value in usual.items() if getattr(settings, name) is None}
-        space = search_space(settings.changed(**unset, hyperparameters_to_optimize=[]), columns)
+        space = search_space(
+            settings.changed(**unset, hyperparameters_to_optimize=[]), data.input_map
+        )
         hyper = space.at(np.empty(0), reservoir)
 
         tikhs = _TIKHS if settings.tikh is None else (settings.tikh,)

@@ -13,6 +13,7 @@ class Purpose(enum.IntEnum):
     SEARCH = 4
     ENSEMBLE = 5
     SMOOTHER = 6
+    FOCUS = 7
 
     def seed(self, parent: int | None) -> int:
         """32 bits, which every library's `seed=` accepts. A parent of None gives fresh entropy."""

@@ -14,7 +14,7 @@ from echocast.weights.low_rank import LowRank, find_low_rank
 from echocast.weights.matrices import Matrix, dense, entries
 
 if TYPE_CHECKING:
-    from echocast._kernels_baseline import _Network, _Precision
+    from echocast._kernels_baseline import _Network, _Precision, _Reservoir
 
 # Past this share of non-zero entries, the dense product is the faster one.
 _DENSE_SHARE = 0.2
@@ -62,6 +62,15 @@ class Wiring(NamedTuple):
     taps: Array  # (lag, column) of each input that is fed back
 
 
+class Field(NamedTuple):
+    """As in cpp/kernels/network.hpp."""
+
+    reads: Array
+    writes: Array
+    shares_readout: bool
+    others: list[Dynamics]
+
+
 def stored_for_speed(W: Matrix, sparse: bool | None) -> Matrix:
     """W in the storage whose kernel is wanted: as asked, or else the faster."""
     n = W.shape[0]
@@ -96,9 +105,26 @@ def kernels_for(dtype: str) -> "_Precision":
 
 
 def compile_network(
-    dynamics: Dynamics, dtype: str, sparse: bool | None, wiring: Wiring | None = None
+    dynamics: Dynamics,
+    dtype: str,
+    sparse: bool | None,
+    wiring: Wiring | None = None,
+    features: str = "linear",
+    field: Field | None = None,
 ) -> "_Network":
     """Without `wiring` it has no outputs, and takes its inputs as they are."""
+    if wiring is None:
+        unscaled = np.repeat([[0.0], [1.0]], dynamics.Win.shape[1], axis=1)
+        wiring = Wiring(unscaled, np.empty((2, 0)), np.empty((0, 2), np.int64))
+    patches = None
+    if field:
+        others = [_reservoir(each, dtype, sparse) for each in field.others]
+        patches = field.reads, field.writes, field.shares_readout, others
+    reservoir = _reservoir(dynamics, dtype, sparse)
+    return kernels_for(dtype).Network(*reservoir, *wiring, features, patches)
+
+
+def _reservoir(dynamics: Dynamics, dtype: str, sparse: bool | None) -> "_Reservoir":
     W, Win, bias, leak_rate = dynamics
     # Keeps every sum inside tanh finite.
     limit = float(np.finfo(dtype).max) ** 0.25
@@ -112,7 +138,4 @@ def compile_network(
     else:
         row_starts, columns = W.indptr.astype(np.int64), W.indices.astype(np.int64)
         recurrence = kernels.Recurrence.sparse(row_starts, columns, W.data, sparse is None)
-    if wiring is None:
-        unscaled = np.repeat([[0.0], [1.0]], Win.shape[1], axis=1)
-        wiring = Wiring(unscaled, np.empty((2, 0)), np.empty((0, 2), np.int64))
-    return kernels.Network(recurrence, Win, bias, leak_rate, *wiring)
+    return recurrence, Win, bias, leak_rate

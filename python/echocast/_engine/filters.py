@@ -39,10 +39,12 @@ class Kept(NamedTuple):
 
     predictions: Array | None = None  # of each row, before its measurements
     estimates: Array | None = None  # after them
-    features: Array | None = None  # [r; u], or its beginning
+    features: Array | None = None  # without the constant, or only their beginning
 
 
 def ensemble_size(input_map: InputMap) -> int:
+    if input_map.layout:  # localisation leaves few directions to each update
+        return 24
     return min(max(8 * -(-3 * input_map.columns // 8), 16), 256)
 
 
@@ -106,7 +108,7 @@ class Filters:
         """The shape that each of `arrays` must have."""
         input_map, size = network.input_map, ensemble_size(network.input_map)
         return {
-            "states": (series, size, network.reservoir.units),
+            "states": (series, size, network.state_size),
             "windows": (series, size, max(input_map.lags), input_map.columns),
             "counts": (series, 2),
             "surprises": (series,),
@@ -149,7 +151,9 @@ class Filters:
         """Take in (series, time, column) in the data's units, with NaN where not measured."""
         moved, readout = self.copy(errors=errors, coasted=0), readout.in_float64
         kernels, sizes = (readout.network.kernel, readout.kernel), np.array(errors)
-        extension.kernels.run_filters(*kernels, moved.moving, rows, exog, sizes, kept, threads)
+        extension.kernels.run_filters(
+            *kernels, moved.moving, rows, exog, sizes, kept, threads, readout.network.localisation
+        )
         return moved
 
     def after_coasting(

@@ -35,7 +35,9 @@ def synchronise(
         rows, reached = history.stack(members), states[members]
         steps = rows.shape[1] - 1
         covariates = _covariates_from_row_1(exog, parameters, members, steps)
-        network.drive(reached, rows, 1, steps + 1, covariates, threads)
+        skipped = 0 if network.remembers else max(steps - 1, 0)
+        covariates = None if covariates is None else covariates[:, skipped:]
+        network.drive(reached, rows, 1 + skipped, steps + 1, covariates, threads)
         states[members] = reached
     return Position(states, last_rows(history, max(network.input_map.lags)), history.shape)
 

@@ -43,12 +43,16 @@ class SearchRecord:
     leak_rates: list[Fraction]  # of each evaluation if the search took a leak unasked, or empty
     has_skill: Flag  # the winner beats both the mean and the last value
 
+    @property
+    def score(self) -> float:
+        return min(self.seed_scores.values())
+
 
 @dataclass(frozen=True, eq=False)
 class Position:
     """Where some data ended: the next step predicts the row after `rows`."""
 
-    states: Array  # (members, units)
+    states: Array  # (members, units of all patches)
     rows: Array  # (members, longest lag, columns), in the caller's units
     shape: Shape
     rows_needed: Array | None = None  # by each member to settle, if any is short of them
@@ -110,6 +114,7 @@ class Model:
                 list(vars(self.network.hyper).values()),
                 () if gains is None else gains,
                 (np.count_nonzero(links), links.max(initial=0), links.min(initial=0)),
+                *(reservoir.Win for reservoir, _ in self.network.others),
             ]
         )
         return self.reservoir.checksum_of_W << 32 | others

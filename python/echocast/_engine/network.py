@@ -12,9 +12,18 @@ import numpy as np
 from echocast._base.checks import Array
 from echocast._engine import divergence
 from echocast._engine.calibration import with_gains
-from echocast._engine.compiled import Compiled, Dynamics, cached, compile_network, kernels_for
+from echocast._engine.compiled import (
+    Compiled,
+    Dynamics,
+    Field,
+    cached,
+    compile_network,
+    kernels_for,
+)
+from echocast._engine.fields.localisation import Localisation, localisation_of
 from echocast._engine.parts import FeatureMap, Hyperparameters, InputMap, Reservoir
 from echocast._engine.series import LARGEST_VALUE
+from echocast.weights.matrices import entries
 
 if TYPE_CHECKING:
     from echocast._kernels_baseline import _Network, _Readout, _Shortcuts
@@ -35,10 +44,33 @@ class Network(Compiled["_Network"]):
     feature_map: FeatureMap
     hyper: Hyperparameters
     gains: Array | None = None  # from calibration
+    # Of the patches after the first, in a model taken over in which each has its own.
+    others: tuple[tuple[Reservoir, Hyperparameters], ...] = ()
 
     @property
     def features(self) -> int:
-        return self.feature_map.size(self.reservoir.units, self.input_map.inputs)
+        return self.feature_map.size(self.reservoir.units, self.input_map.own_inputs)
+
+    @property
+    def state_size(self) -> int:
+        return self.input_map.patches * self.reservoir.units
+
+    @cached
+    def remembers(self) -> bool:
+        """Whether a state has any effect on the next."""
+        return any(
+            hyper.leak_rate < 1 or (hyper.rho > 0 and entries(reservoir.W).any())
+            for reservoir, hyper in [(self.reservoir, self.hyper), *self.others]
+        )
+
+    @cached
+    def localisation(self) -> Localisation | None:
+        layout = self.input_map.layout
+        return localisation_of(layout, self.remembers) if layout else None
+
+    @property
+    def other_dynamics(self) -> list[Dynamics]:
+        return [reservoir.dynamics(hyper) for reservoir, hyper in self.others]
 
     @cached
     def dynamics(self) -> Dynamics:
@@ -58,17 +90,17 @@ class Network(Compiled["_Network"]):
         return replace(self, reservoir=replace(self.reservoir, dtype="float64"))
 
     def readout(self, Wout: Array, extent: Array | None = None) -> "Readout":
-        """From (features, columns) for all members, or from a stack with one for each."""
+        """From (features, targets) for all members, or from a stack with one for each."""
         return Readout(self, Wout, extent)
 
     def split(self, features: Array) -> tuple[Array, Array | None]:
-        """The parts of (..., features or more) that take r and, if it is a feature, u."""
+        """The parts of (..., features or more) that come from r and, if any do, from u."""
         units = self.reservoir.units
         inputs = features[..., units : self.features - 1] if self.feature_map.with_inputs else None
         return features[..., :units], inputs
 
     def at_rest(self, members: int) -> Array:
-        return np.zeros((members, self.reservoir.units), self.reservoir.dtype)
+        return np.zeros((members, self.state_size), self.reservoir.dtype)
 
     def window(self, rows: Array) -> Array:
         """From the last rows before a closed loop, as many as the longest lag."""
@@ -146,7 +178,11 @@ class Network(Compiled["_Network"]):
         reservoir = self.reservoir
         # Not self.dynamics, which would keep a scaled copy of W beside the kernel's.
         dynamics = with_gains(reservoir.dynamics(self.hyper), self.gains)
-        return compile_network(dynamics, reservoir.dtype, reservoir.sparse, self.input_map.wiring)
+        input_map, field = self.input_map, None
+        if layout := input_map.layout:
+            field = Field(input_map.reads, layout.writes, layout.shared, self.other_dynamics)
+        wiring, kind = input_map.wiring, self.feature_map.kind
+        return compile_network(dynamics, reservoir.dtype, reservoir.sparse, wiring, kind, field)
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +190,9 @@ class Readout(Compiled["_Readout"]):
     """From a network's features to the next row, in the data's units."""
 
     network: Network
-    Wout: Array  # (features, columns), or (members, features, columns)
+    # (features, targets), or (members, features, targets). If patches do not share it, each column
+    # weighs the features of its own patch.
+    Wout: Array
     extent: Array | None = None  # of the rows that it has learned, if wider than the network's
 
     @property
@@ -179,9 +217,13 @@ class Readout(Compiled["_Readout"]):
         stack = input_map.standardised_weights(
             self.Wout if self.Wout.ndim == 3 else self.Wout[None]
         )
-        # The kernel's weights give standardised rows, and have a row for every input.
-        rows = network.reservoir.units + input_map.inputs + 1
-        weights = np.zeros((len(stack), rows, input_map.columns))
+        if input_map.layout and not input_map.layout.shared:
+            stack = stack[0][:, input_map.writes].transpose(1, 0, 2)
+        # The kernel's weights give standardised rows, and have a row for every input feature.
+        rows = (
+            network.reservoir.units + network.feature_map.input_features(input_map.own_inputs) + 1
+        )
+        weights = np.zeros((len(stack), rows, stack.shape[2]))
         weights[:, : stack.shape[1] - 1] = stack[:, :-1]
         weights[:, -1] = stack[:, -1]
         kernels = kernels_for(network.reservoir.dtype)

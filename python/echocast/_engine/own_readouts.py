@@ -33,7 +33,7 @@ class OwnReadouts:
     """The variants of an ensemble share one until they learn. Only shortcuts change the arrays."""
 
     of_member: Array  # the number of each member's readout
-    Wout: Array  # (readouts, features, columns)
+    Wout: Array  # (readouts, features, targets)
     extents: Array  # (readouts, 2, columns): the range of the rows that each was fitted to
     learning: Learning | None = None
 
@@ -54,15 +54,15 @@ class OwnReadouts:
 
     def layout(self, network: Network, members: int) -> dict[str, tuple[int, ...]]:
         """The shape that each of `arrays` must have."""
-        count, features, columns = len(self.Wout), network.features, network.input_map.columns
+        count, features, targets = len(self.Wout), network.features, network.input_map.targets
         shapes = {
             "of_member": (members,),
-            "Wout": (count, features, columns),
-            "extents": (count, 2, columns),
-            "factors": (count, int(factor_starts(features, columns)[-1])),
+            "Wout": (count, features, targets),
+            "extents": (count, 2, network.input_map.columns),
+            "factors": (count, int(factor_starts(features, targets)[-1])),
             "pivots": (count, features),
             "floors": (count, features),
-            "guides": (count, features, columns),
+            "guides": (count, features, targets),
             "sums": (count, 3),
             "counts": (count, 2),
         }

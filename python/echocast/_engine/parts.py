@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from echocast._base.checks import Array
 from echocast._base.rules import Fraction, NonNegative, Positive, Real
 from echocast._engine.compiled import Dynamics, Wiring, cached, factored
+from echocast._engine.fields.layout import Layout
 from echocast.weights.matrices import Matrix, entries, scaled
 
 
@@ -27,7 +28,10 @@ class Hyperparameters:
 
 @dataclass(frozen=True, eq=False)
 class InputMap:
-    """u is the observed columns at each lag, then the covariates, then the parameters."""
+    """u is the observed columns at each lag, then the covariates, then the parameters.
+
+    With a layout, each patch's reservoir reads its window at each lag, and all the rest of u.
+    """
 
     lags: tuple[int, ...]
     observed: tuple[int, ...]
@@ -35,6 +39,7 @@ class InputMap:
     scaling: Array
     extent: Array  # the lowest and the highest value of each of the series' columns
     parameters: int = 0
+    layout: Layout | None = None
 
     @property
     def columns(self) -> int:
@@ -47,6 +52,48 @@ class InputMap:
     @property
     def inputs(self) -> int:
         return len(self.lags) * len(self.observed) + self.scaling.shape[1] - self.columns
+
+    @property
+    def patches(self) -> int:
+        return self.layout.patches if self.layout else 1
+
+    @property
+    def own_inputs(self) -> int:
+        """Those of one reservoir."""
+        if not self.layout:
+            return self.inputs
+        return len(self.lags) * self.layout.window_sites + self.scaling.shape[1] - self.columns
+
+    @property
+    def targets(self) -> int:
+        """The columns of Wout."""
+        return self.layout.patch_sites if self.layout and self.layout.shared else self.columns
+
+    @property
+    def samples_per_row(self) -> int:
+        """That a row of the series gives each readout's fit."""
+        return self.columns // self.targets
+
+    @cached
+    def reads(self) -> Array:
+        """(patches, own_inputs): the entries of u that each reservoir reads, or -1 for a zero."""
+        if not self.layout:
+            return np.arange(self.inputs, dtype=np.int64)[None]
+        sites, lagged = self.layout.reads, len(self.lags) * self.columns
+        windows = [np.where(sites < 0, -1, sites + at) for at in range(0, lagged, self.columns)]
+        others = np.arange(lagged, self.inputs, dtype=np.int64)
+        return np.hstack([*windows, np.tile(others, (len(sites), 1))])
+
+    @property
+    def writes(self) -> Array:
+        """(patches, columns of each): those that each reservoir predicts."""
+        return self.layout.writes if self.layout else np.arange(self.columns)[None]
+
+    def by_patch(self, rows: Array) -> Array:
+        """(..., time, column) as (..., time × patches, columns of a patch)."""
+        if not self.layout:
+            return rows
+        return rows[..., self.writes].reshape(*rows.shape[:-2], -1, self.layout.patch_sites)
 
     @property
     def varying(self) -> Array:
@@ -89,15 +136,16 @@ class InputMap:
 
     def restored_weights(self, weights: Array) -> Array:
         """A Wout, from weights that give standardised rows. The last feature is the constant."""
-        shift, scale = self.output_scaling
+        shift, scale = self.output_scaling[:, : self.targets]
         Wout = weights * scale
         Wout[..., -1, :] += shift
         return Wout
 
     def standardised_weights(self, Wout: Array) -> Array:
         """The inverse of `restored_weights`."""
-        weights = Wout / self.output_scaling[1]
-        weights[..., -1, :] = self.standardised(Wout[..., -1, :])
+        shift, scale = self.output_scaling[:, : self.targets]
+        weights = Wout / scale
+        weights[..., -1, :] = (Wout[..., -1, :] - shift) / scale
         return weights
 
     @property
@@ -107,8 +155,9 @@ class InputMap:
 
     def standardised(self, rows: Array, dtype: str = "float64") -> Array:
         """Rows of the series exactly as the kernel reads them."""
-        scaling = self.output_scaling
-        return ((rows - scaling[0]) / scaling[1]).astype(dtype, order="C", copy=False)
+        result = rows - self.output_scaling[0]
+        result /= self.output_scaling[1]
+        return result.astype(dtype, order="C", copy=False)
 
 
 def assumed_extent(scaling: Array) -> Array:
@@ -159,11 +208,21 @@ def checksum(parts: Iterable[ArrayLike]) -> int:
     return zlib.crc32(np.concatenate([np.ravel(part) for part in parts], dtype="<f8").data)
 
 
+FEATURE_KINDS = ("linear", "squared", "quadratic")
+
+
 @dataclass(frozen=True)
 class FeatureMap:
-    """The features are [r; u; 1], or [r; 1] without the inputs."""
+    """The features are [r; u; 1], or [r; 1] without the inputs. The kernels compute them.
+
+    "squared" squares units 1, 3, 5, ...; "quadratic" puts u_i u_j for i <= j after u.
+    """
 
     with_inputs: bool = True
+    kind: str = "linear"
+
+    def input_features(self, inputs: int) -> int:
+        return inputs + inputs * (inputs + 1) // 2 if self.kind == "quadratic" else inputs
 
     def size(self, units: int, inputs: int) -> int:
-        return units + inputs + 1 if self.with_inputs else units + 1
+        return units + self.input_features(inputs) + 1 if self.with_inputs else units + 1

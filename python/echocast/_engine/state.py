@@ -162,14 +162,14 @@ def checked_state(model: Model, state: object) -> StreamState:
         got = f"an array of shape {state.shape}" if hasattr(state, "shape") else checks.show(state)
         raise TypeError(
             f"state must be the `state` of a stream of this model, with a reservoir of shape "
-            f"(members, {model.reservoir.units}), got {got}."
+            f"(members, {model.network.state_size}), got {got}."
         )
     if not isinstance(state.shape, Shape):
         raise _not_as_given("shape", state.shape)
     reservoir = np.atleast_2d(checks.real_array("state.reservoir", state.reservoir))
     members = max(len(reservoir), 1) if state.shape.batched else 1
     layout = {
-        "reservoir": ((members, model.reservoir.units), model.reservoir.dtype),
+        "reservoir": ((members, model.network.state_size), model.reservoir.dtype),
         "window": ((members, max(input_map.lags), input_map.columns), model.reservoir.dtype),
         "parameters": ((members, input_map.parameters), "float64"),
         **dict.fromkeys(["diverged_at", "strayed_at", "noise_keys"], ((members,), "int64")),

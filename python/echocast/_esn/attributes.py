@@ -62,6 +62,16 @@ class NetworkAttributes:
         return self._trained().input_map.inputs
 
     @property
+    def N_patches(self) -> int:
+        """The number of reservoirs: 1 unless the series is a field."""
+        return self._trained().input_map.patches
+
+    @property
+    def N_r(self) -> int:
+        """The length of the state r, which holds the N_units of each patch in turn."""
+        return self._trained().network.state_size
+
+    @property
     def rows_to_settle(self) -> int:
         """The shortest history that gives a forecast, as measured on this network."""
         return queries.rows_to_settle(self._trained(), self._settings)
@@ -99,12 +109,18 @@ class NetworkAttributes:
 
     @property
     def Win(self) -> Array:
-        """(N_units, N_dim_in + 1), before σ_in. The last column takes b_in."""
+        """(N_units, N_dim_in + 1), before σ_in. The last column takes b_in.
+
+        With patches, its inputs are the sites of one window at each lag, then the rest of u.
+        """
         return read_only(self._trained().reservoir.Win, self._settings.dtype)
 
     @property
     def Wout(self) -> Array:
-        """From [r; u; 1] to predictions in the data's units. It can be assigned."""
+        """From [r; u; 1] to predictions in the data's units. It can be assigned.
+
+        Patches that share it have a column for each site of one patch.
+        """
         return read_only(self._trained().readout.Wout, "float64")
 
     @Wout.setter
@@ -167,6 +183,9 @@ def _setting(name: str) -> property:
             return network._model.denoises
         if network._model and name in ("N_units", "N_wash"):
             return network._model.reservoir.units if name == "N_units" else network._model.washout
+        layout = network._model and network._model.input_map.layout
+        if layout and name in ("patch_size", "halo", "periodic", "shared"):
+            return layout.as_keywords()[name]
         if network._model and network._model.search and name == "seed":
             return network._model.search.seed
         given = getattr(network._settings, "recurrent_initializer" if name == "topology" else name)

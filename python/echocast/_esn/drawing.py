@@ -44,6 +44,33 @@ def draw_forecast(
     axes[-1].set_xlabel("time since the start of the forecast")
 
 
+def draw_field(axes: Sequence["Axes"], members: Array, truth: Array, dt: float) -> None:
+    """The truth, the mean of (members, time, site), and their difference, on three axes."""
+    with np.errstate(over="ignore", invalid="ignore"):  # a forecast may have blown up
+        forecast = members.mean(axis=0)
+    low, high = truth.min(), truth.max()
+    half = (high - low) / 2 or 1.0
+    panels = {
+        "truth": (truth, "viridis", low, low + 2 * half),
+        "forecast" if len(members) == 1 else "mean forecast": (
+            forecast,
+            "viridis",
+            low,
+            low + 2 * half,
+        ),
+        "error": (forecast - truth, "RdBu_r", -half, half),
+    }
+    extent = dt / 2, dt * (len(truth) + 0.5), -0.5, truth.shape[1] - 0.5
+    for axis, (label, (rows, colours, least, most)) in zip(axes, panels.items(), strict=True):
+        values = rows.T.clip(least, most)
+        image = axis.imshow(
+            values, colours, aspect="auto", vmin=least, vmax=most, origin="lower", extent=extent
+        )
+        axis.figure.colorbar(image, ax=axis, label=label, pad=0.01)
+        axis.set_ylabel("site")
+    axes[-1].set_xlabel("time since the start of the forecast")
+
+
 def labels(names: Sequence[str], columns: int) -> list[str]:
     return [str(names[at]) if at < len(names) else f"column {at}" for at in range(columns)]
 
@@ -104,7 +131,7 @@ def _draw_search(figure: "SubFigure", search: SearchRecord) -> None:
 def _draw_test(axes: Sequence["Axes"], settings: Settings, data: Dataset, model: Model) -> None:
     member = int(np.argmax(data.series.lengths))
     rows, start = data.series.segments[member], data.fit_ends[member]
-    steps = 4 * usual_steps(settings, data, Rows(data, settings.N_wash))
+    steps = 4 * usual_steps(settings, data, Rows(data, model.washout))
     title = "Closed-loop forecast of the test rows"
     if start == len(rows):
         start = max(start - steps, data.first_target)
@@ -120,5 +147,8 @@ def _draw_test(axes: Sequence["Axes"], settings: Settings, data: Dataset, model:
         model.readout, position.states, window, len(truth), future, 1
     )[0]
     step = settings.dt * settings.upsample
-    draw_forecast(axes, forecast, truth, step, labels(data.names.series, len(axes)))
+    if model.input_map.layout and len(axes) == 3:
+        draw_field(axes, forecast, truth, step)
+    else:
+        draw_forecast(axes, forecast, truth, step, labels(data.names.series, len(axes)))
     axes[0].set_title(title, loc="left")

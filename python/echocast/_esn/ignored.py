@@ -3,6 +3,7 @@
 from concurrent.futures import Executor
 
 from echocast._base import checks
+from echocast._engine.model import Model
 from echocast._esn.settings import Settings
 from echocast._fit.options import SEARCHABLE
 from echocast._fit.tuning.space import searched_names
@@ -25,6 +26,11 @@ def warn_of_ignored(
             "the candidates as tikh_range, or take it off that list."
         )
 
+    if not settings.N_units:
+        of_reservoir = "rho", "sigma_in", "bias_in", "leak_rate", "calibration"
+        for keyword in _given(settings, *of_reservoir):
+            checks.warn(f"{keyword} is ignored, as N_units=0 has no reservoir. Leave it out.")
+
     if not names and n_seeds == 1:
         unused = _given(settings, "N_func_evals", "N_grid", "N_folds", "validation_metric")
         if settings.t_val and settings.t_train is None:
@@ -42,6 +48,12 @@ def warn_of_ignored(
             "validation_metric was code, which a file cannot hold, so this search uses the default "
             "score. Give it again with copy(validation_metric=...), or None to accept that."
         )
+
+
+def warn_of_unused_layout(settings: Settings, model: Model) -> None:
+    if not model.input_map.layout:
+        for keyword in _given(settings, "periodic", "shared"):
+            checks.warn(f"{keyword} is ignored, as there are no patches. Give patch_size too.")
 
 
 def _given(settings: Settings, *keywords: str) -> list[str]:

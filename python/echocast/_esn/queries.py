@@ -91,7 +91,7 @@ def require_settled(model: Model, settings: Settings, state: StreamState) -> Non
 
 def require_room_for_members(model: Model, members: int) -> None:
     input_map = model.input_map
-    values = model.reservoir.units + max(input_map.lags) * input_map.columns + 4
+    values = model.network.state_size + max(input_map.lags) * input_map.columns + 4
     checks.fits_in_memory(
         f"The state of {members:,} members", 32 * members * values, "Run fewer at a time."
     )
@@ -206,7 +206,9 @@ def observed(
 def step_columns(model: Model, u: ArrayLike, r: ArrayLike) -> tuple[Array, Array]:
     input_map = model.input_map
     inputs = _columns("u", u, input_map.inputs)
-    return inputs, _columns("r", r, model.reservoir.units, inputs.shape[1], model.reservoir.dtype)
+    return inputs, _columns(
+        "r", r, model.network.state_size, inputs.shape[1], model.reservoir.dtype
+    )
 
 
 def next_inputs(model: Model, outputs: ArrayLike, exog: object, input_parameters: object) -> Array:

@@ -47,7 +47,22 @@ class Settings(TrainingOptions):
         if "validation_metric" in keywords:
             keywords["metric_was_lost"] = False
         keywords["given"] = [key for key in CHOSEN_UNLESS_GIVEN if key in (*keywords, *self.given)]
-        return replace(self, **rules.checked(Settings, rules.checked(TrainingOptions, keywords)))
+        result = replace(self, **rules.checked(Settings, rules.checked(TrainingOptions, keywords)))
+        result._require_features()
+        return result
+
+    def _require_features(self) -> None:
+        is_quadratic = self.readout_features == "quadratic"
+        if not (self.N_units or is_quadratic):
+            raise ValueError(
+                "N_units must be at least 1, got 0. For an NVAR, which has no reservoir, give "
+                'readout_features="quadratic" too.'
+            )
+        if is_quadratic and not self.readout_input:
+            raise ValueError(
+                'readout_features="quadratic" multiplies the inputs, which readout_input=False '
+                "keeps from the readout. Leave one of the two out."
+            )
 
     def observed(self, columns: int) -> tuple[int, ...]:
         """The columns that the reservoir reads, out of that many."""

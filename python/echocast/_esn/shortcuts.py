@@ -41,7 +41,7 @@ def shortcuts_for(model: Model, state: StreamState) -> Shortcuts:
     kernel = kernels.StreamShortcuts(readout.shortcuts, *arrays, axes)
     is_exact = not (filters or model.denoises)
     result = Shortcuts(kernel.forecast)
-    if model.reservoir.dtype == "float64" and (filters or own):
+    if model.reservoir.dtype == "float64" and (filters or own) and not input_map.layout:
         kernel = estimator = extension.kernels.EstimatingShortcuts(kernel)
         result = Shortcuts(kernel.forecast, assimilate=estimator.assimilate, learn=estimator.learn)
         is_filtering = bool(filters and not filters.coasted)

@@ -19,6 +19,8 @@ def of_network(settings: Settings, model: Model | None) -> str:
             text = repr(value) if field.name.endswith("initializer") else checks.show(value)
             shown.append(f"{field.name}={text}")
     status = f"trained on {model.input_map.columns} column(s)" if model else "untrained"
+    if model and model.input_map.layout:
+        status += f" in {model.input_map.patches} patch(es)"
     return f"<EchoStateNetwork({', '.join(shown)}), {status}>"
 
 
@@ -38,8 +40,17 @@ def of_training(settings: Settings, model: Model | None) -> str:
         "noise": hyper.noise or None,
     }
     chosen = ", ".join(f"{name}={value:.4g}" for name, value in values.items() if value is not None)
+    if not model.reservoir.units:
+        chosen = chosen.partition(", ")[2]  # sigma_in scales nothing
     line = f"{model.reservoir.units} units, {origin} | {chosen}"
-    if (model.reservoir.units, model.washout) != (settings.N_units, settings.N_wash):
+    if layout := model.input_map.layout:
+        keywords = {
+            name: value for name, value in layout.as_keywords().items() if value is not None
+        }
+        found = "" if settings.asks_for_patches else "neighbouring columns act locally, so "
+        line += f" | {found}a field of {layout.patches} patch(es), each with those units: "
+        line += ", ".join(f"{name}={value}" for name, value in keywords.items())
+    elif (model.reservoir.units, model.washout) != (settings.N_units, settings.N_wash):
         line += f" | sized for short data, with N_wash={model.washout}"
     if model.rows_to_settle > model.washout + max(settings.lags):
         line += f" | settles in {model.rows_to_settle} steps, more than N_wash"
@@ -65,7 +76,7 @@ def columns_of(search: SearchRecord) -> dict[str, list[float]]:
     }
     if search.leak_rates:
         columns["leak_rate"] = search.leak_rates
-    if len({each.noise for each in evaluations}) > 1:
+    if "noise" not in columns and len({each.noise for each in evaluations}) > 1:
         columns["noise"] = [each.noise for each in evaluations]
     return columns | {"tikh": [each.tikh for each in evaluations]}
 

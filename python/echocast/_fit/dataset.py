@@ -7,6 +7,7 @@ import numpy as np
 
 from echocast._base.checks import Array
 from echocast._engine.delay_map import DelayMap
+from echocast._engine.fields.layout import Layout
 from echocast._engine.filters import Errors
 from echocast._engine.parts import InputMap
 from echocast._engine.series import Names, Series
@@ -35,6 +36,25 @@ class Dataset:
     @property
     def to_fit(self) -> Self:
         return replace(self, series=self.smoothed.series, smoothed=None) if self.smoothed else self
+
+    def with_layout(self, layout: Layout) -> Self:
+        """Patches that share their weights share one scaling too: that of all sites together."""
+        input_map = replace(self.input_map, layout=layout)
+        if layout.shared:
+            columns, scaling = input_map.columns, input_map.scaling.copy()
+            (means, deviations), (lows, highs) = input_map.output_scaling, input_map.extent
+            low, high = lows.min(), highs.max()
+            if high > low:
+                # Divided by the range, the squares neither overflow nor vanish.
+                spreads = np.array([means - means.mean(), deviations * input_map.varying]) / (
+                    high - low
+                )
+                deviation = (high - low) * np.sqrt(np.square(spreads).sum() / columns)
+                scaling[:, :columns] = [[means.mean()], [deviation]]
+            input_map = replace(
+                input_map, scaling=scaling, extent=np.tile([[low], [high]], columns)
+            )
+        return replace(self, input_map=input_map)
 
     @property
     def fitted_rows(self) -> int:

@@ -104,7 +104,7 @@ def _seldom_lost(model: Model, data: Dataset, threads: int) -> Model:
 
 def _score(model: Model) -> float:
     assert model.search
-    return min(model.search.seed_scores.values())
+    return model.search.score
 
 
 def _smoother_of(options: TrainingOptions, data: Dataset) -> DelayMap:

@@ -37,8 +37,9 @@ def after_learning(
     own, state = _ready_to_learn(model, state), replace(state, readouts=None)
     assert own.learning
     counts, steps, done = own.learning.counts, rows.shape[1], 0
-    features, columns = model.network.features, model.input_map.columns
-    most = max(_MOST_VALUES // (state.members * features), ROUND)
+    features, each = model.network.features, model.input_map.patches
+    most = max(_MOST_VALUES // (state.members * each * features), -(-ROUND // each))
+    forgetting = forgetting ** (1 / each)  # a row of a field has a sample for each patch
     is_complete = np.asarray(~np.isnan(rows).any(axis=2))
     usable = _usable(is_complete, state, counts[:, 1], model.rows_to_settle)
     while done < steps:
@@ -47,15 +48,15 @@ def after_learning(
             count = _rows_in_round(usable[:, done : done + 8 * ROUND], counts[:, 0])
             guided = _guided(model, own)
         part = slice(done, done := done + count)
-        table = np.empty((state.members, count, features + columns))
+        table = np.empty((state.members, count * each, features + model.input_map.targets))
         covariates = None if exog is None else exog[:, part]
         state = _after_filling(table, guided, state, rows[:, part], covariates, threads)
         for member in set(range(state.members)) - set(state.diverged):
-            chosen = usable[member, part]
+            chosen, factors = usable[member, part].repeat(each), forgetting[part].repeat(each)
             if chosen.all():
-                _learn(model, own, member, table[member], forgetting[part])
+                _learn(model, own, member, table[member], factors)
             elif chosen.any():
-                _learn(model, own, member, table[member, chosen], forgetting[part][chosen])
+                _learn(model, own, member, table[member, chosen], factors[chosen])
 
     np.fmin(own.extents[:, 0], np.fmin.reduce(rows, axis=1, initial=np.inf), out=own.extents[:, 0])
     np.fmax(own.extents[:, 1], np.fmax.reduce(rows, axis=1, initial=-np.inf), out=own.extents[:, 1])
@@ -117,7 +118,7 @@ def _after_filling(
         if features is not table:
             table[..., :ones] = features[..., :ones]
     table[..., ones] = 1
-    table[..., ones + 1 :] = model.input_map.standardised(targets)
+    table[..., ones + 1 :] = model.input_map.by_patch(model.input_map.standardised(targets))
     return state
 
 
@@ -151,13 +152,20 @@ def penalty_of(model: Model) -> tuple[Array, float, float]:
 def _learn(model: Model, own: OwnReadouts, member: int, table: Array, forgetting: Array) -> None:
     assert own.learning
     *parts, counts = (each[member] for each in own.learning)
-    weights = extension.kernels.learn(parts, penalty_of(model), table, forgetting, ROUND, counts[0])
+    each, penalty = model.input_map.patches, penalty_of(model)
+    in_round = counts[0] % ROUND * each
+    weights = extension.kernels.learn(parts, penalty, table, forgetting, ROUND * each, in_round)
     own.Wout[member] = model.input_map.restored_weights(weights)
-    counts[0] += len(table)
+    counts[0] += len(table) // each
 
 
 def _ready_to_learn(model: Model, state: StreamState) -> OwnReadouts:
     """A readout and a factor for each member, which no one else holds."""
+    if model.input_map.layout and not model.input_map.layout.shared:
+        raise ValueError(
+            "learn needs one readout for all patches, and this network has shared=False. Train it "
+            "with shared=True, or train it again on all the rows."
+        )
     own = state.readouts or OwnReadouts.shared(model, model.readout.Wout, state.members)
     checks.fits_in_memory(
         f"Learning {model.network.features:,} features in each of {state.members:,} member(s)",

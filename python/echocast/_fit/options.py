@@ -8,6 +8,7 @@ from typing import Annotated
 from echocast._base import checks, extension, rules
 from echocast._base.rules import Count, Flag, Positive, Whole, optional
 from echocast._engine.calibration import Calibration
+from echocast._engine.parts import FEATURE_KINDS, FeatureMap
 from echocast.weights.initializers import (
     FeedbackInitializer,
     RecurrentInitializer,
@@ -21,11 +22,12 @@ MAX_EVALUATIONS = 10_000
 SEARCHABLE = ("rho", "sigma_in", "tikh", "leak_rate", "bias_in", "noise")
 RANGES = tuple(f"{name}_range" for name in SEARCHABLE)
 # Giving one of these, even at its default, takes a choice away from the training.
-CHOSEN_UNLESS_GIVEN = ("N_units", "N_wash", *RANGES)
+CHOSEN_UNLESS_GIVEN = ("N_units", "N_wash", *RANGES, "periodic", "shared")
 
 # From clean chaos to noisy measurements.
 _USUAL_TIKHS = tuple(float(f"1e{power}") for power in [*range(-22, -3, 2), *range(-3, 3)])
 _noise = partial(checks.number, low=0, high=10)
+_halo = partial(checks.integer, high=rules.MAX_INPUTS)
 _chosen_unless_given = partial(checks.choice, options=CHOSEN_UNLESS_GIVEN)
 
 
@@ -54,6 +56,29 @@ def _range(check: rules.Check) -> rules.Check:
     return check_range
 
 
+def _per_axis(check: rules.Check) -> rules.Check:
+    def check_each(name: str, value: object) -> object:
+        if not rules.is_list(value):
+            return check(name, value)
+        if len(pair := rules.list_of(check)(name, value)) != 2:
+            raise ValueError(
+                f"{name} must be one value, or a pair for the axes of grid_shape, got "
+                f"{checks.show(value)}."
+            )
+        return pair
+
+    return check_each
+
+
+def checked_grid(name: str, value: object) -> tuple[int, ...]:
+    if len(shape := rules.list_of(rules.count)(name, value)) not in (1, 2):
+        raise ValueError(
+            f"{name} must be (H, W) for rows of H × W columns, got {checks.show(value)}. "
+            "Fields have one or two axes."
+        )
+    return shape
+
+
 def _log10_sigma(name: str, value: object) -> float:
     return checks.number(f"{name}, which is in log10,", value, -12, 6)
 
@@ -70,7 +95,7 @@ _Unset = float | None
 class TrainingOptions:
     """Training never changes them. None means unset."""
 
-    N_units: Annotated[int, rules.unit_count] = 100
+    N_units: Annotated[int, partial(rules.unit_count, low=0)] = 100
     N_wash: Whole = 50
     dt: Positive = 1.0
     upsample: Count = 1
@@ -111,7 +136,16 @@ class TrainingOptions:
     calibration: Annotated[Calibration | None, optional(Calibration.parse)] = None
     sparse: Annotated[bool | None, optional(checks.flag)] = None
     readout_input: Flag = True
+    readout_features: Annotated[str, partial(checks.choice, options=FEATURE_KINDS)] = "linear"
     denoise: Annotated[bool | None, optional(checks.flag)] = None
+
+    patch_size: Annotated[int | tuple[int, int] | None, optional(_per_axis(rules.input_count))] = (
+        None
+    )
+    halo: Annotated[int | tuple[int, int] | None, optional(_per_axis(_halo))] = None
+    periodic: Annotated[bool | tuple[bool, bool], _per_axis(checks.flag)] = True
+    shared: Flag = True
+    grid_shape: Annotated[tuple[int, ...] | None, optional(checked_grid)] = None
 
     # No keyword: those of CHOSEN_UNLESS_GIVEN that the caller gave, perhaps at their defaults.
     given: Annotated[tuple[str, ...], rules.list_of(_chosen_unless_given)] = ()
@@ -122,6 +156,14 @@ class TrainingOptions:
 
     def steps_in(self, duration: float) -> int:
         return round(min(duration / (self.dt * self.upsample), 1e18))
+
+    @property
+    def feature_map(self) -> FeatureMap:
+        return FeatureMap(self.readout_input, self.readout_features)
+
+    @property
+    def asks_for_patches(self) -> bool:
+        return any(map(self.is_given, ("patch_size", "halo", "grid_shape")))
 
     @property
     def threads(self) -> int:

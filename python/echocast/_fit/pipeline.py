@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from echocast._base import checks
 from echocast._base.checks import Array
 from echocast._base.seeds import Purpose
 from echocast._engine.compiled import stored_for_speed
@@ -12,19 +14,24 @@ from echocast._engine.filters import Errors
 from echocast._engine.loops import after_history, last_rows
 from echocast._engine.model import Model, Position, Report
 from echocast._engine.network import Network, Readout
-from echocast._engine.parts import FeatureMap, Hyperparameters, Reservoir
+from echocast._engine.parts import Hyperparameters, InputMap, Reservoir
 from echocast._fit import settling
 from echocast._fit.dataset import Dataset
+from echocast._fit.fields.receptive import focused
+from echocast._fit.fields.ridges import PatchRidges
 from echocast._fit.noise_level import roughness
 from echocast._fit.options import TrainingOptions
-from echocast._fit.ridge import Ridge, Solution, solver_for
+from echocast._fit.ridge import Problem, Solution, solver_for
 
 # Of the fit's factor, which a model keeps so that its streams can learn: about 4,200 features.
 _MOST_VALUES_KEPT = 18_000_000
+_FEWEST_TO_CALIBRATE = 1000  # rows
 
 
 def draw_reservoir(options: TrainingOptions, inputs: int, seed: int | None) -> Reservoir:
     n, recurrent, dtype = options.N_units, options.recurrent_initializer, options.dtype
+    if not n:
+        return Reservoir(csr_array((0, 0)), np.empty((0, inputs + 1)), dtype, takes_rho=False)
     Win = options.feedback_initializer.build(n, inputs, Purpose.FEEDBACK.seed(seed), dtype)
     W, has_unit_radius = recurrent.build_scaled(n, 1, Purpose.RECURRENT.seed(seed), dtype)
     if recurrent.rescales and not has_unit_radius and options.rho != 0:
@@ -35,8 +42,52 @@ def draw_reservoir(options: TrainingOptions, inputs: int, seed: int | None) -> R
     )
 
 
+def draw_for(options: TrainingOptions, input_map: InputMap, seed: int | None) -> Reservoir:
+    """A patch gets input weights that suit a field, unless the caller has chosen them."""
+    reservoir = draw_reservoir(options, input_map.own_inputs, seed)
+    if not (input_map.layout and reservoir.units) or options.is_given("feedback_initializer"):
+        return reservoir
+    return replace(reservoir, Win=focused(reservoir.Win, input_map, seed))
+
+
+def require_room(options: TrainingOptions, data: Dataset) -> None:
+    """Refuses a fit that is too large before any of its work is done."""
+    input_map = data.input_map
+    features = options.feature_map.size(options.N_units, input_map.own_inputs)
+    fits = input_map.patches // input_map.samples_per_row
+    samples = data.fitted_rows * input_map.samples_per_row
+    kept_rows = samples if 4 * samples < features else features
+    each, remedies = "", ["a smaller N_units"]
+    if fits > 1:
+        each, remedies = f" for each of {fits:,} patches", ["shared=True", *remedies]
+    if options.readout_features == "quadratic":
+        remedies.append(f"fewer inputs, as the {input_map.own_inputs:,} are multiplied in pairs")
+    checks.fits_in_memory(
+        f"Fitting {features:,} features{each} to {data.fitted_rows:,} rows",
+        8.0 * features * ((fits + 1) * kept_rows + 6 * input_map.patches),
+        f"Use {', '.join(remedies)}, or {'larger patches' if input_map.layout else 'fewer lags'}.",
+    )
+
+
 def draw_bias(units: int, seed: int | None) -> Array:
     return Purpose.BIAS.generator(seed).uniform(-1, 1, units)
+
+
+def ridge_for(
+    network: Network, rows: int, smallest_tikh: float, threads: int, planned: int = 0
+) -> Problem:
+    """For the blocks of that many rows of the series, with the solver that `planned` rows need."""
+    input_map, features, layout = network.input_map, network.features, network.input_map.layout
+    each = input_map.samples_per_row
+    solver = solver_for(max(rows, planned) * each, features, smallest_tikh)
+    if not layout or layout.shared:
+        return solver(rows * each, features, input_map.targets, threads)
+    # As one of many, a fit has no use for the room that lets threads share its rows.
+    ridges = [
+        solver(min(rows, 8 * features), features, layout.patch_sites, threads)
+        for _ in layout.writes
+    ]
+    return PatchRidges(ridges, layout.writes)
 
 
 class Training:
@@ -50,42 +101,43 @@ class Training:
         data: Dataset,
         seed: int | None,
     ) -> None:
-        self._data, self._seed = data.to_fit, seed
-        self.network = Network(data.input_map, reservoir, FeatureMap(options.readout_input), hyper)
+        self._data, self._seed, self._washout = data.to_fit, seed, options.N_wash
+        self.network = Network(data.input_map, reservoir, options.feature_map, hyper)
         # After a pass over the data, each segment's state at the end of its fitted rows.
         self.states = self.network.at_rest(len(data.series))
         if options.calibration:
             gains = options.calibration.learn(self.network.dynamics, self._inputs())
             self.network = replace(self.network, gains=gains)
 
-    def blocks(self, block_limit: int, threads: int) -> Iterator[Array]:
-        """Float64 rows [features, target] in order. Each block overwrites the one before."""
-        network, data = self.network, self._data
-        block_rows, filled = min(block_limit, data.fitted_rows), 0
-        ones = network.features - 1
-        block = np.empty((block_rows, ones + 1 + data.series.columns), network.reservoir.dtype)
-        self.states[:] = 0
-        for member, (rows, end) in enumerate(zip(self._as_read(), data.fit_ends, strict=True)):
-            start = min(data.first_target, end)
-            self._drive(member, rows, 1, max(start, 1), threads)
+    def blocks(
+        self, block_limit: int, threads: int, wanted: Array | None = None
+    ) -> Iterator[Array]:
+        """Float64 rows [features, target] in order. Each block overwrites the one before.
+
+        A row of the series gives one for each patch. `wanted` masks the fitted rows.
+        """
+        network, data, input_map = self.network, self._data, self._data.input_map
+        each, ones, filled = input_map.patches, network.features - 1, 0
+        block_rows = min(max(block_limit // each, 1), data.fitted_rows)
+        width = ones + 1 + input_map.columns // each
+        block = np.empty((block_rows * each, width), network.reservoir.dtype)
+        for member, rows, start, end in self._stretches(wanted, threads):
             while start < end:
                 stop = min(end, start + block_rows - filled)
-                kept = block[None, filled : filled + stop - start]
+                kept = block[None, filled * each : (filled + stop - start) * each]
                 self._drive(member, rows, start, stop, threads, *network.split(kept))
                 kept[..., ones] = 1
-                kept[..., ones + 1 :] = data.input_map.standardised(
-                    data.series.segments[member][start:stop]
-                )
+                targets = input_map.standardised(data.series.segments[member][start:stop])
+                kept[..., ones + 1 :] = input_map.by_patch(targets)
                 filled, start = (filled + stop - start) % block_rows, stop
                 if not filled:
                     yield np.asarray(block, np.float64)
         if filled:
-            yield np.asarray(block[:filled], np.float64)
+            yield np.asarray(block[: filled * each], np.float64)
 
-    def factor(self, smallest_tikh: float, threads: int) -> Ridge:
+    def factor(self, smallest_tikh: float, threads: int) -> Problem:
         """One pass over the data. The ridge problem then serves any penalty from that up."""
-        size = self._data.fitted_rows, self.network.features
-        ridge = solver_for(*size, smallest_tikh)(*size, self._data.series.columns, threads)
+        ridge = ridge_for(self.network, self._data.fitted_rows, smallest_tikh, threads)
         for block in self.blocks(ridge.block_limit, threads):
             ridge.add(block)
         return ridge
@@ -108,23 +160,52 @@ class Training:
         state = self.states[member : member + 1]
         self.network.drive(state, rows[None], start, stop, exog, threads, states, inputs)
 
-    def _as_read(self) -> Iterator[Array]:
-        """Each segment as the reservoir reads it."""
-        segments, input_map = self._data.series.segments, self._data.input_map
-        if not (noise := self.network.hyper.noise):
-            return iter(segments)
-        rng = Purpose.NOISE.generator(self._seed)
-        deviation = np.where(input_map.varying, noise * input_map.output_scaling[1], 0)
-        return (rows + deviation * rng.standard_normal(rows.shape) for rows in segments)
+    def _stretches(
+        self, wanted: Array | None, threads: int
+    ) -> Iterator[tuple[int, Array, int, int]]:
+        """Each run of wanted rows, once the reservoir stands before it: its segment's number and
+        rows as they are read, its start and its end. Of a long gap, only the end is read.
+        """
+        data, noise, lag = (
+            self._data,
+            self.network.hyper.noise,
+            max([*self._data.input_map.lags, 0]),
+        )
+        deviation = noise * data.input_map.output_scaling[1] * data.input_map.varying
+        rng, done = Purpose.NOISE.generator(self._seed) if noise else None, 0
+        washout = self._washout if self.network.remembers else 0
+        self.states[:] = 0
+        for member, (clean, end) in enumerate(
+            zip(data.series.segments, data.fit_ends, strict=True)
+        ):
+            first = min(data.first_target, end)
+            runs = [[first, end]]
+            if wanted is not None:
+                mask = np.pad(wanted[done : (done := done + end - first)], 1)
+                runs = (first + np.flatnonzero(np.diff(mask))).reshape(-1, 2).tolist()
+            rows, driven, drawn = np.empty(clean.shape) if rng else clean, 1, 0
+            for start, stop in runs:
+                begin = driven if start == first else max(driven, start - washout)
+                if rng:
+                    part, drawn = slice(max(drawn, begin - lag), stop), stop
+                    rng.standard_normal(out=rows[part])
+                    rows[part] *= deviation
+                    rows[part] += clean[part]
+                self._drive(member, rows, begin, max(start, begin), threads)
+                yield member, rows, start, stop
+                driven = stop
 
     def _inputs(self) -> Iterator[Array]:
-        """u at each step of each fitted segment, without noise."""
-        data = self._data
+        """The inputs of each reservoir at each step of each fitted segment, without noise."""
+        data, input_map = self._data, self._data.input_map
         for member, end in enumerate(data.fit_ends):
             if end > data.first_target:
-                inputs = np.empty((1, end - 1, data.input_map.inputs), self.states.dtype)
+                if input_map.layout:  # its patches make up for the rows
+                    end = min(end, max(end // input_map.patches, _FEWEST_TO_CALIBRATE))
+                shape = 1, (end - 1) * input_map.patches, input_map.own_inputs
+                inputs = np.empty(shape, self.states.dtype)
                 self._drive(member, data.series.segments[member], 1, end, 1, inputs=inputs)
-                yield inputs[0]
+                yield from inputs.reshape(end - 1, input_map.patches, -1).swapaxes(0, 1)
 
 
 def fit(
@@ -152,7 +233,9 @@ def fit(
         errors=_errors(data, solution),
         smoother=data.smoothed.smoother if data.smoothed else None,
         warming=0 if data.smoothed else None,
-        information=information if information.root.size <= _MOST_VALUES_KEPT else None,
+        information=information
+        if information and information.root.size <= _MOST_VALUES_KEPT
+        else None,
     )
     model = settling.measured(model, options.N_wash, threads, data.to_fit)
     if data.smoothed or hyper.noise or data.fit_ends != data.series.lengths:
@@ -173,7 +256,9 @@ def _errors(data: Dataset, solution: Solution) -> Errors:
     """Without a smoother, what the fit leaves is noise as far as the series is rough."""
     if data.smoothed:
         return data.smoothed.errors
-    left = np.maximum(solution.losses, 0) / data.fitted_rows
+    input_map, left = data.input_map, np.empty(data.series.columns)
+    losses = np.maximum(solution.losses, 0) / (data.fitted_rows * input_map.samples_per_row)
+    left[input_map.writes if len(losses) < len(left) else slice(None)] = losses
     noise = roughness(data.series.segments, data.fit_ends) / data.input_map.output_scaling[1]
     noise = np.minimum(noise, np.sqrt(left))
     return Errors(noise, np.sqrt(np.maximum(left - noise**2, 0)))

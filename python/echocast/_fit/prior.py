@@ -6,7 +6,7 @@ from echocast._base import extension
 from echocast._base.checks import Array
 from echocast._engine.model import Information, Model
 from echocast._engine.own_readouts import Learning, factor_starts
-from echocast._fit.rehearsal import rehearse
+from echocast._fit.rehearsal import rehearse, table_of
 
 _SMALLEST_PIVOT = 1e-40
 
@@ -25,9 +25,14 @@ def _information(model: Model, is_trained: bool) -> Information:
     """The fit's own if it is at hand, and else that of as many rows of the model's own run."""
     if model.information and is_trained:
         return model.information
-    features = rehearse(model).features[0]
-    rows = model.report.rows if model.report else len(features)
+    features = table_of(model, rehearse(model))[:, : model.network.features]
+    rows = _samples(model) or len(features)
     return Information(features * (rows / len(features)) ** 0.5, model.network.hyper.tikh)
+
+
+def _samples(model: Model) -> int:
+    """Those of the fit, or 0 if they are not known."""
+    return max(model.report.rows, 1) * model.input_map.samples_per_row if model.report else 0
 
 
 def _prior(model: Model, information: Information, Wout: Array) -> tuple[Array, Array, Array]:
@@ -42,7 +47,7 @@ def _prior(model: Model, information: Information, Wout: Array) -> tuple[Array, 
     parts, rows = (factor, pivots, np.zeros(features), weights.copy(), np.zeros(3)), len(table)
     extension.kernels.learn(parts, (weights, 0, 0), table, np.ones(rows), rows + 1, 0)
     # Forgetting stops at one training row's share.
-    return factor, pivots, pivots / (max(model.report.rows, 1) if model.report else rows)
+    return factor, pivots, pivots / (_samples(model) or rows)
 
 
 def information_in(learning: Learning) -> Information:

@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from echocast._base import checks
 from echocast._base.checks import Array
+from echocast._base.seeds import Purpose
 from echocast._engine.model import Model
 from echocast._engine.network import Noise
 from echocast._fit import settling
 
 _ROWS, _WASHOUT, _TRIES = 2000, 300, 8
+_SAMPLES_PER_FEATURE = 10
 # A run blows up if it goes from the first to the second, in standard deviations, in a few steps.
 _TAME, _WILD, _FEW_STEPS = 5, 100, 10
 
@@ -19,7 +22,6 @@ class Rehearsal(NamedTuple):
 
     rows: Array
     exog: Array | None
-    features: Array  # that predict each row, the constant included
     start: tuple[Array, Array]  # the reservoir and the window before the first row
     is_own: bool  # false if the rows are waves
     blows_up: bool  # at once, rather than by drifting away as a trend does
@@ -47,10 +49,37 @@ def rehearse(model: Model) -> Rehearsal:
 
     early, late = (None, None) if exog is None else (exog[:, :_WASHOUT], exog[:, _WASHOUT:])
     network.observe(model.readout, states, window, rows[:, :_WASHOUT], early, 1)
-    start, rows = (states.copy(), window.copy()), rows[:, _WASHOUT:]
-    features = np.ones((1, _ROWS, network.features))
-    network.observe(model.readout, states, window, rows, late, 1, features=features)
-    return Rehearsal(rows, late, features, start, is_own, bool(blows_up))
+    return Rehearsal(rows[:, _WASHOUT:], late, (states, window), is_own, bool(blows_up))
+
+
+def table_of(model: Model, run: Rehearsal, noise: Array | float = 0.0) -> Array:
+    """Rows [features, standardised target] of the run, read with that standardised noise.
+
+    Of a field, it takes as few rows as give enough samples.
+    """
+    model = model.in_float64
+    network, input_map, (states, window) = model.network, model.input_map, map(np.copy, run.start)
+    length, starts = _ROWS, [0]
+    if input_map.layout:
+        rows = max(_ROWS, _SAMPLES_PER_FEATURE * network.features) // input_map.samples_per_row
+        length, starts = 1, list(range(0, _ROWS, max(_ROWS // max(rows, 1), 1)))
+    deviation, rng = noise * input_map.output_scaling[1], Purpose.NOISE.generator(1)
+    read, done = run.rows + deviation * rng.standard_normal(run.rows.shape), 0
+    width = network.features + input_map.columns // input_map.patches
+    size = 8.0 * len(starts) * length * input_map.patches * width
+    checks.fits_in_memory("A rehearsal of this network", size, "Use a smaller N_units.")
+    table = np.ones((len(starts), length * input_map.patches, width))
+    for start, kept in zip(starts, table[:, None], strict=True):
+        for part, features in (
+            (slice(done, start), None),
+            (slice(start, done := start + length), kept),
+        ):
+            exog = None if run.exog is None else run.exog[:, part]
+            network.observe(model.readout, states, window, read[:, part], exog, 1, None, features)
+        kept[..., network.features :] = input_map.by_patch(
+            input_map.standardised(run.rows[:, part])
+        )
+    return table.reshape(-1, width)
 
 
 def _own_run(

@@ -5,7 +5,7 @@ The weights minimise |X w - Y|² + tikh |w|². Each block has the columns [X, Y]
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -23,11 +23,25 @@ class Solution(NamedTuple):
     # prior. It is lowest at the penalty that separates signal from noise best.
     misfit: float
     losses: Array  # of each target: the minimised sum
-    information: Information
+    information: Information | None
+
+
+class Problem(Protocol):
+    """Takes blocks with `add`; `solve` serves any number of penalties, for the rows so far."""
+
+    solver: str
+    block_limit: int
+
+    def add(self, block: Array) -> None: ...
+
+    def solve(self, tikh: float) -> Solution: ...
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self: ...
 
 
 class Ridge(ABC):
-    """Takes blocks with `add`; `solve` serves any number of penalties, for the rows so far."""
+    """The `Problem` of one readout."""
 
     solver: str
     # Factors of the rows so far, which every penalty shares.
@@ -161,7 +175,10 @@ class QrRidge(Ridge):
 
     def __init__(self, rows: int, features: int, targets: int, threads: int) -> None:
         super().__init__(rows, features, targets, threads)
-        self._factors = self._accumulators(widest_shared=1200)
+        # Each thread on its own rows is a third faster, where the rows repay the memory.
+        self._factors = self._accumulators(4200 if rows >= 64 * self.width else 1200)
+        if len(self._factors) > 1:
+            self.block_limit = 2048
 
     def _add(self, block: Array) -> None:
         extension.kernels.add_to_triangle(self._factors, block, False, self.threads)
@@ -177,7 +194,7 @@ class QrRidge(Ridge):
     def _merged(self) -> Array:
         while half := len(self._factors) // 2:
             others = self._factors[half:].reshape(-1, self.width)
-            self._factors = self._factors[:half]
+            self._factors = self._factors[:half].copy()
             extension.kernels.add_to_triangle(self._factors, others, True, self.threads)
         return self._factors[0]
 

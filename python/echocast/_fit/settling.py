@@ -17,6 +17,7 @@ from echocast._fit.dataset import Dataset
 _STARTS = 4
 # With more units one start must do, or measuring would need more memory than fitting.
 _LARGE = 20_000
+_WIDE = 64  # so many columns are as good as several starts
 _FIRST_SPAN, _LAST_SPAN = 40, 2560  # rows that are watched after each start
 # Errors that the start causes, in the data's own steps. A closed loop can amplify them, so within
 # the washout they must be negligible. N_wash rows are enough unless they leave a gross error.
@@ -68,7 +69,7 @@ def _errors_until_forgotten(
     else:
         ends = {0: _LAST_SPAN}
         series, exog = waves(input_map)
-    starts = 1 if model.reservoir.units > _LARGE else _STARTS
+    starts = 1 if model.network.state_size > _LARGE or input_map.columns > _WIDE else _STARTS
     last_span = min(max(ends.values()), _LAST_SPAN)
     span = int(min(max(_FIRST_SPAN, 2 / model.network.hyper.leak_rate), _LAST_SPAN))
     while True:

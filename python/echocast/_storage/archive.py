@@ -17,7 +17,7 @@ from echocast.weights.low_rank import LowRank
 from echocast.weights.matrices import Matrix, as_matrix, csr_from_parts
 
 CSR_PARTS = ("data", "indices", "indptr")
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 Header = dict[str, Any]
 Described = tuple[Header, dict[str, Array]]

@@ -7,13 +7,13 @@ from echocast._base import checks, records, rules
 from echocast._base.checks import Array
 from echocast._engine.model import Model, Position, Report, SearchRecord
 from echocast._engine.network import Network
-from echocast._engine.parts import FeatureMap, Hyperparameters, assumed_extent
+from echocast._engine.parts import Hyperparameters, assumed_extent
 from echocast._engine.series import Names, Shape
 from echocast._engine.state import checked_rows_needed
 from echocast._esn.settings import Settings
 from echocast._fit import settling
 from echocast._fit.options import CHOSEN_UNLESS_GIVEN, TrainingOptions
-from echocast._storage import archive, denoising, initializers, parts
+from echocast._storage import archive, denoising, fields, initializers, parts
 from echocast._storage.archive import Described, Header, take, version_of
 
 
@@ -34,8 +34,8 @@ def describe(settings: Settings, model: Model | None) -> Described:
         header["sizes"] = {"N_units": reservoir.units, "N_wash": model.washout}
         header["names"] = model.names._asdict()
         header["search"] = model.search and asdict(model.search)
-        noise_header, noise_arrays = denoising.describe(model)
-        header, arrays = header | noise_header, arrays | noise_arrays
+        for more_header, more_arrays in denoising.describe(model), fields.describe(model.network):
+            header, arrays = header | more_header, arrays | more_arrays
         if end:
             header["end_shape"] = asdict(end.shape)
             arrays |= {"end_states": end.states, "end_rows": end.rows}
@@ -66,6 +66,7 @@ def _read_model(arrays: Mapping[str, Array], header: Header, settings: Settings)
     input_map = parts.read_input_map(arrays, settings.lags, settings.observed(columns), parameters)
     if header.get("covariates", input_map.exog_columns) != input_map.exog_columns:
         raise ValueError("scaling does not match its covariates and input_parameters")
+    input_map = fields.with_layout(header, input_map)
     reservoir = replace(
         parts.read_reservoir(arrays, n, input_map),
         dtype=settings.dtype,
@@ -74,10 +75,11 @@ def _read_model(arrays: Mapping[str, Array], header: Header, settings: Settings)
     )
     hyper = records.read(Hyperparameters, header["hyperparameters"])
     gains = take(arrays, "gains", 3, n) if settings.calibration else None
-    network = Network(input_map, reservoir, FeatureMap(settings.readout_input), hyper, gains)
+    network = Network(input_map, reservoir, settings.feature_map, hyper, gains)
+    network = fields.with_others(header, arrays, network)
     model = Model(
         network,
-        network.readout(take(arrays, "Wout", network.features, columns)),
+        network.readout(take(arrays, "Wout", network.features, input_map.targets)),
         _read_end(arrays, header["end_shape"], network) if "end_shape" in header else None,
         records.value(Report | None, "report", header["report"]),
         records.read(Names, header["names"]),
@@ -94,7 +96,7 @@ def _read_model(arrays: Mapping[str, Array], header: Header, settings: Settings)
 def _read_end(arrays: Mapping[str, Array], saved_shape: object, network: Network) -> Position:
     reservoir, input_map = network.reservoir, network.input_map
     saved = archive.entry(arrays, "end_states")
-    states = checks.shaped("end_states", saved, (None, reservoir.units), reservoir.dtype)
+    states = checks.shaped("end_states", saved, (None, network.state_size), reservoir.dtype)
     rows = take(arrays, "end_rows", len(states), max(input_map.lags), input_map.columns)
     shape, needed = records.read(Shape, saved_shape), None
     if (len(states) > 1 and not shape.batched) or (input_map.columns > 1 and shape.flat):

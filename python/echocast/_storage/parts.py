@@ -9,10 +9,13 @@ from echocast._storage.archive import put_matrix, take, take_matrix
 
 
 def describe(network: Network) -> dict[str, Array]:
-    input_map, reservoir = network.input_map, network.reservoir
-    arrays = put_matrix("W", reservoir.W) | {"Win": reservoir.Win}
+    input_map, arrays = network.input_map, describe_reservoir(network.reservoir)
     arrays |= {"scaling": input_map.scaling, "extent": input_map.extent}
     return arrays if network.gains is None else arrays | {"gains": network.gains}
+
+
+def describe_reservoir(reservoir: Reservoir) -> dict[str, Array]:
+    return put_matrix("W", reservoir.W) | {"Win": reservoir.Win}
 
 
 def read_input_map(
@@ -31,4 +34,4 @@ def read_input_map(
 
 def read_reservoir(arrays: Mapping[str, Array], units: int, input_map: InputMap) -> Reservoir:
     W = take_matrix(arrays, "W", (units, units))
-    return Reservoir(W, take(arrays, "Win", units, input_map.inputs + 1))
+    return Reservoir(W, take(arrays, "Win", units, input_map.own_inputs + 1))

@@ -1,6 +1,6 @@
 """Chaotic series to train and test on. Each starts on its attractor, at a point set by `seed`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from echocast._base.checks import Array
 LORENZ63_EXPONENT = 0.9056
 
 _Velocity = Callable[[Array], Array | tuple[float, ...]]
+_Map = Callable[[Array], Array]
 _MOST_SITES = 1_000_000
 _time_step = partial(checks.number, low=1e-5, high=100)
 
@@ -77,33 +78,70 @@ def kuramoto_sivashinsky(
     n_rows: int, dt: float = 0.25, seed: int | None = 0, length: float = 22.0, sites: int = 32
 ) -> Array:
     """(n_rows, sites) of u_t = −u u_x − u_xx − u_xxxx on a ring, by Cox and Matthews' ETDRK4."""
-    length = checks.number("length", length, 1e-3, _MOST_SITES)
-    fewest = max(int(length), 4)
-    sites = checks.integer(f"For length={length:g}, sites", sites, fewest, _MOST_SITES)
+    length, sites = _domain(length, sites, _MOST_SITES)
     rows = np.empty((len(_times(n_rows, dt, sites)), sites))
-    dt = _time_step("dt", dt)
     waves = 2 * np.pi * np.fft.rfftfreq(sites, length / sites)
     modes = np.fft.rfft(_generator(seed).normal(0, 0.1, sites))
     modes[0] = 0  # the mean is conserved
-    # Reaching the attractor takes 300 time units, which would be too many of the smallest steps.
-    settling_dt = dt if dt >= 1e-3 else 0.25
-    settle, advance = _etdrk4(waves, sites, settling_dt), _etdrk4(waves, sites, dt)
-    for _ in range(int(300 / settling_dt)):
-        modes = settle(modes)
-    for row in rows:
-        modes = advance(modes)
-        row[:] = np.fft.irfft(modes, sites)
+
+    def advection(modes: Array) -> Array:
+        return -0.5j * waves * np.fft.rfft(np.fft.irfft(modes, sites) ** 2)
+
+    for row, later in zip(rows, _path(modes, waves**2 - waves**4, advection, dt), strict=False):
+        row[:] = np.fft.irfft(later, sites)
     return rows
 
 
-def _etdrk4(waves: Array, sites: int, dt: float) -> Callable[[Array], Array]:
-    """The map from the Fourier modes of Kuramoto-Sivashinsky to those `dt` later."""
+def kuramoto_sivashinsky_2d(
+    n_rows: int, dt: float = 0.25, seed: int | None = 0, length: float = 30.0, sites: int = 32
+) -> Array:
+    """(n_rows, sites²) of h_t = −|∇h|²/2 − ∇²h − ∇⁴h − h/20 on a square torus, row by row.
+
+    It is a flame front. The last term keeps its height from drifting away.
+    """
+    length, sites = _domain(length, sites, int(_MOST_SITES**0.5))
+    rows = np.empty((len(_times(n_rows, dt, sites**2)), sites**2))
+    step, shape = length / sites / (2 * np.pi), (sites, sites)
+    waves = np.array(
+        np.meshgrid(np.fft.fftfreq(sites, step), np.fft.rfftfreq(sites, step), indexing="ij")
+    )
+    squares = np.square(waves).sum(axis=0)
+
+    def steepening(modes: Array) -> Array:
+        return -0.5 * np.fft.rfft2(np.square(np.fft.irfft2(1j * waves * modes, shape)).sum(axis=0))
+
+    modes = np.fft.rfft2(_generator(seed).normal(0, 0.1, shape))
+    path = _path(modes, squares - squares**2 - 0.05, steepening, dt)
+    for row, later in zip(rows, path, strict=False):
+        row[:] = np.fft.irfft2(later, shape).ravel()
+    return rows
+
+
+def _domain(length: float, sites: int, most: int) -> tuple[float, int]:
+    length = checks.number("length", length, 1e-3, most)
+    fewest = max(int(length), 4)
+    return length, checks.integer(f"For length={length:g}, sites", sites, fewest, most)
+
+
+def _path(modes: Array, growth: Array, nonlinear: _Map, dt: float) -> Iterator[Array]:
+    """The Fourier modes at each step after the attractor has been reached."""
+    dt = _time_step("dt", dt)
+    # Reaching the attractor takes 300 time units, which would be too many of the smallest steps.
+    settling_dt = dt if dt >= 1e-3 else 0.25
+    settle, advance = (_etdrk4(growth, nonlinear, step) for step in (settling_dt, dt))
+    for _ in range(int(300 / settling_dt)):
+        modes = settle(modes)
+    while True:
+        yield (modes := advance(modes))
+
+
+def _etdrk4(growth: Array, nonlinear: _Map, dt: float) -> _Map:
+    """The map over `dt` of modes that change by growth × modes + nonlinear(modes)."""
     substeps = int(np.ceil(dt / 0.25))
     h = dt / substeps
-    growth = waves**2 - waves**4
     whole, half = np.exp(h * growth), np.exp(h / 2 * growth)
     # The weights cancel badly near 0, so each is averaged over a circle around its argument.
-    z = h * growth[:, None] + np.exp(1j * np.pi * (np.arange(16) + 0.5) / 16)
+    z = h * growth[..., None] + np.exp(1j * np.pi * (np.arange(16) + 0.5) / 16)
     stage, first, middle, last = h * np.real(
         [
             (np.exp(z / 2) - 1) / z,
@@ -111,18 +149,15 @@ def _etdrk4(waves: Array, sites: int, dt: float) -> Callable[[Array], Array]:
             (np.exp(z) * (2 * z - 4) + 4 + 2 * z) / z**3,
             (np.exp(z) * (4 - z) - 4 - 3 * z - z * z) / z**3,
         ]
-    ).mean(axis=2)
-
-    def advection(modes: Array) -> Array:
-        return -0.5j * waves * np.fft.rfft(np.fft.irfft(modes, sites) ** 2)
+    ).mean(axis=-1)
 
     def advance(modes: Array) -> Array:
         for _ in range(substeps):
-            at_start = advection(modes)
+            at_start = nonlinear(modes)
             guess = half * modes + stage * at_start
-            at_guess = advection(guess)
-            at_middle = advection(half * modes + stage * at_guess)
-            at_end = advection(half * guess + stage * (2 * at_middle - at_start))
+            at_guess = nonlinear(guess)
+            at_middle = nonlinear(half * modes + stage * at_guess)
+            at_end = nonlinear(half * guess + stage * (2 * at_middle - at_start))
             halfway = at_guess + at_middle
             modes = whole * modes + first * at_start + middle * halfway + last * at_end
         return modes

@@ -11,8 +11,8 @@ import numpy as np
 from echocast._base.checks import Array
 from echocast._engine.network import Readout
 from echocast._engine.parts import Hyperparameters, Reservoir
-from echocast._fit.pipeline import Training
-from echocast._fit.ridge import Ridge, Solution, solver_for
+from echocast._fit.pipeline import Training, ridge_for
+from echocast._fit.ridge import Problem, Solution
 from echocast._fit.tuning.validation import Validation
 
 # Every tikh is first scored on this many folds, and on all only if it then stands a chance.
@@ -52,7 +52,7 @@ def evaluate(
 
     reservoir, hyper, tikhs, seed, leader = candidate
     judge, tests = validation.judge, validation.tests
-    drive = hyper.sigma_in * validation.data.input_map.inputs**0.5
+    drive = hyper.sigma_in * validation.data.input_map.own_inputs**0.5
     training = Training(validation.options, reservoir, hyper, validation.data, seed)
     ridges = _factor(validation, training, min(tikhs), threads, check_cancelled)
     states = [test.folds.wash(training.network, threads) for test in tests]
@@ -126,23 +126,25 @@ def _factor(
     smallest_tikh: float,
     threads: int,
     check_cancelled: Callable[[], None],
-) -> list[Ridge]:
+) -> list[Problem]:
     """A factored ridge problem for each test, from one pass over the data."""
     sizes = np.bincount(validation.group_of + 1)[1:].tolist()
-    features, columns = training.network.features, validation.data.series.columns
-    solver = solver_for(sum(sizes), features, smallest_tikh * validation.share)
-    groups = [solver(size, features, columns, threads) for size in sizes]
-    done = 0
-    for block in training.blocks(groups[0].block_limit, threads):
+    network, tikh = training.network, smallest_tikh * validation.share
+    groups = [ridge_for(network, size, tikh, threads, sum(sizes)) for size in sizes]
+    # Driving a field costs so much that the rows which no test fits are passed over.
+    wanted = validation.group_of >= 0 if network.input_map.layout else None
+    group_of = validation.group_of if wanted is None else validation.group_of[wanted]
+    group_of, done = group_of.repeat(network.input_map.patches), 0
+    for block in training.blocks(groups[0].block_limit, threads, wanted):
         check_cancelled()
-        labels = validation.group_of[done : (done := done + len(block))]
+        labels = group_of[done : (done := done + len(block))]
         for label in np.unique(labels[labels >= 0]):
-            groups[label].add(block[labels == label])
-    return [solver.joined([groups[at] for at in test.groups]) for test in validation.tests]
+            groups[label].add(block if (labels == label).all() else block[labels == label])
+    return [groups[0].joined([groups[at] for at in test.groups]) for test in validation.tests]
 
 
 def _plausible_fits(
-    ridges: list[Ridge],
+    ridges: list[Problem],
     tikhs: tuple[float, ...],
     validation: Validation,
     check_cancelled: Callable[[], None],

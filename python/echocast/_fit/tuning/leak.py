@@ -18,7 +18,7 @@ _CLEAR_SHARE, _CHANCE = 0.01, 0.4
 def is_open(options: TrainingOptions) -> bool:
     """Whether the caller left the values, the ranges and the budget all to the search."""
     others = ("hyperparameters_to_optimize", "N_func_evals", "N_grid", "calibration")
-    return not any(map(options.is_given, (*SEARCHABLE, *RANGES, *others)))
+    return options.N_units > 0 and not any(map(options.is_given, (*SEARCHABLE, *RANGES, *others)))
 
 
 def score_to_beat(
@@ -47,7 +47,10 @@ def leaky(space: Space, scales: TimeScales) -> Space:
     rho = Axis("rho", float(np.clip((slow - 5) / 30, 0.05, 0.6)), 1.05)
     # A leak damps the drive, so it takes a stronger one.
     centre = float(np.log10(space.fixed.sigma_in))
-    axes = {"rho": rho, "sigma_in": Axis("sigma_in", centre - 1.5, centre + 1)}
+    axes = {axis.name: axis for axis in space.axes} | {
+        "rho": rho,
+        "sigma_in": Axis("sigma_in", centre - 1.5, centre + 1),
+    }
     first = replace(space.fixed, rho=0.9, sigma_in=0.6 * space.fixed.sigma_in, leak_rate=usual)
     return replace(
         space, axes=(*(axes[name] for name in space.names), leak), fixed=first, spare_axis=None

@@ -24,7 +24,7 @@ from echocast._fit.tuning.time_scales import time_scales
 from echocast._fit.tuning.validation import Validation
 from echocast._fit.tuning.workers import submitter
 
-_MOST_FINAL_FITS = 8
+_MOST_FINAL_FITS, _MOST_FINAL_FIELD_FITS = 8, 3
 _LEAKY_EVALUATIONS, _LEAKY_STARTS = 24, 8
 
 
@@ -36,15 +36,15 @@ def train(
     executor: Executor | None,
 ) -> Model:
     """The model with the settings' hyperparameters, or the best that a search finds."""
-    space = search_space(options, data.input_map.inputs)
+    space = search_space(options, data.input_map)
     first_seed = Purpose.SEARCH.seed(None) if options.seed is None else options.seed
     if not space.is_searched and n_seeds == 1:
-        reservoir = pipeline.draw_reservoir(options, data.input_map.inputs, first_seed)
+        reservoir = pipeline.draw_for(options, data.input_map, first_seed)
         return pipeline.fit(options, reservoir, space.at(np.empty(0), reservoir), data, first_seed)
 
     plan = plan_search(options, len(space.axes))
     optimisers = [
-        Optimiser(pipeline.draw_reservoir(options, data.input_map.inputs, seed), space, plan, seed)
+        Optimiser(pipeline.draw_for(options, data.input_map, seed), space, plan, seed)
         for seed in range(first_seed, first_seed + n_seeds)
     ]
     validation = Validation(options, data, strategy)
@@ -118,6 +118,7 @@ def _fit_best(
 ) -> tuple[Optimiser, Model]:
     """Fit the leader to all the data and give it more long runs; if it fails, try the next."""
     fitted: dict[Trial, Model] = {}
+    most = _MOST_FINAL_FIELD_FITS if validation.data.input_map.layout else _MOST_FINAL_FITS
     while True:
         optimiser = _leader(optimisers)
         trial = optimiser.best
@@ -127,7 +128,7 @@ def _fit_best(
         model = fitted[trial] = pipeline.fit(
             options, optimiser.reservoir, hyper, validation.data, optimiser.seed
         )
-        if not trial.outcome.flaw and len(fitted) < _MOST_FINAL_FITS:
+        if not trial.outcome.flaw and len(fitted) < most:
             score, flaw = validation.after_long_runs(
                 trial.outcome.score,
                 model.readout,

@@ -12,6 +12,12 @@ Options = TypeVar("Options", bound=TrainingOptions)
 _SHORT = 500
 
 
+def may_choose_size(options: TrainingOptions) -> bool:
+    # A matrix, or a builder's options, may suit one size only.
+    fixes_size = ("N_units", "recurrent_initializer", "feedback_initializer")
+    return is_default_search(options) and not any(map(options.is_given, fixes_size))
+
+
 def sized(options: Options, lengths: list[int]) -> Options:
     """With the N_units and N_wash, unless given, for segments with these rows to fit.
 
@@ -24,9 +30,7 @@ def sized(options: Options, lengths: list[int]) -> Options:
     units, washout, rows = options.N_units, options.N_wash, sum(lengths)
     if not options.is_given("N_wash"):
         washout = min(washout, round((5 * max(lengths)) ** 0.5))
-    # A matrix, or a builder's options, may suit one size only.
-    fixes_size = ("N_units", "recurrent_initializer", "feedback_initializer")
-    if rows - TrainingOptions.N_wash <= _SHORT and not any(map(options.is_given, fixes_size)):
+    if rows - TrainingOptions.N_wash <= _SHORT and may_choose_size(options):
         # The penalty keeps a wide reservoir from overfitting, and on few rows it costs little.
         units = 40 + rows // 2
     return replace(options, N_units=units, N_wash=washout)

@@ -7,7 +7,7 @@ import numpy as np
 
 from echocast._base import checks
 from echocast._base.checks import Array
-from echocast._engine.parts import Hyperparameters, Reservoir
+from echocast._engine.parts import Hyperparameters, InputMap, Reservoir
 from echocast._fit.options import TrainingOptions
 
 # The hyperparameters whose defaults depend on nothing.
@@ -76,9 +76,9 @@ class Space:
         return designs[gaps.min(axis=(1, 2)).argmax()]
 
 
-def search_space(options: TrainingOptions, inputs: int) -> Space:
+def search_space(options: TrainingOptions, input_map: InputMap) -> Space:
     # Keeps the drive of each unit the same size, however many inputs there are.
-    usual_sigma = 0.5 / inputs**0.5
+    usual_sigma = 0.5 / input_map.own_inputs**0.5
     values = {"rho": 0.5, "sigma_in": usual_sigma, "tikh": 1e-4, **PLAIN_DEFAULTS}
     for name in [*values, "bias_in"]:
         if (given := getattr(options, name)) is not None:
@@ -86,6 +86,8 @@ def search_space(options: TrainingOptions, inputs: int) -> Space:
     values.setdefault("bias_in", 1 / values["sigma_in"])
 
     names, centre = searched_names(options), np.log10(usual_sigma)
+    if input_map.layout:  # units that see few sites do best when nearly linear
+        centre -= 0.4
     axes = {
         "rho": Axis("rho", *options.rho_range, power=2),
         "sigma_in": Axis("sigma_in", *options.sigma_in_range or (centre - 1.5, centre + 0.7)),
@@ -94,15 +96,29 @@ def search_space(options: TrainingOptions, inputs: int) -> Space:
         "noise": Axis("noise", *options.noise_range, power=4),
     }
     noise_is_open = options.noise is None and options.hyperparameters_to_optimize is None
+    may_add_noise = noise_is_open and (
+        bool({"rho", "sigma_in"} & set(names)) or not options.N_units
+    )
+    on_axes = [name for name in names if name != "tikh"]
+    spare = (
+        Axis("noise", *TrainingOptions.noise_range, power=4) if may_add_noise and names else None
+    )
+    if input_map.layout and names:
+        # Patches have so many samples that the best memory and noise are often minute.
+        axes["noise"] = replace(axes["noise"], power=8)
+        if not options.is_given("rho_range"):
+            axes["rho"] = Axis("rho", 0, options.rho_range[1], power=5)
+        if spare:
+            on_axes, spare, values["noise"] = [*on_axes, "noise"], None, 1e-3
+        if "rho" in names:
+            values["rho"] = 0.0
     return Space(
-        tuple(axes[name] for name in names if name != "tikh"),
+        tuple(axes[name] for name in on_axes),
         tuple(sorted(options.tikh_range)) if "tikh" in names else (values["tikh"],),
         Hyperparameters(**values),
         bias_follows_sigma=options.bias_in is None and "bias_in" not in names,
         is_searched=bool(names),
-        spare_axis=Axis("noise", *TrainingOptions.noise_range, power=4)
-        if noise_is_open and {"rho", "sigma_in"} & set(names)
-        else None,
+        spare_axis=spare,
     )
 
 
@@ -115,6 +131,7 @@ def searched_names(options: TrainingOptions) -> list[str]:
     recurrent, names = options.recurrent_initializer, options.hyperparameters_to_optimize
     if names is None:
         usual = ["rho", "sigma_in", "tikh"] if recurrent.rescales else ["sigma_in", "tikh"]
+        usual = usual if options.N_units else ["tikh"]
         return [name for name in usual if getattr(options, name) is None]
     if "rho" in names and not recurrent.rescales:
         raise ValueError(

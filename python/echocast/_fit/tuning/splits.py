@@ -30,7 +30,7 @@ def check_strategy(strategy: object) -> Strategy:
 
 
 def make_splits(
-    strategy: Strategy, rows: int, features: int, horizon: int, folds: int | None
+    strategy: Strategy, rows: int, features: float, horizon: int, folds: int | None
 ) -> list[Split]:
     if callable(strategy):
         return _checked(strategy(rows), rows)

@@ -9,7 +9,6 @@ import numpy as np
 from echocast._base import checks
 from echocast._base.checks import Array
 from echocast._engine.network import Readout
-from echocast._engine.parts import FeatureMap
 from echocast._fit.dataset import Dataset
 from echocast._fit.options import TrainingOptions
 from echocast._fit.tuning import leak
@@ -27,6 +26,10 @@ _MOST_VALUES = 20_000_000
 # Past this many rows, and this many for each feature, candidates are fitted to a sample. It is
 # made of long stretches: noise cancels between neighbouring rows, and is far worse without them.
 _MOST_ROWS, _ROWS_PER_FEATURE, _STRETCH = 50_000, 100, 1000
+# Each row of a field gives a sample for each patch, so far fewer are taken, in short stretches.
+_FIELD_SAMPLES, _FIELD_SAMPLES_PER_FEATURE, _FEWEST_FIELD_ROWS = 12_000, 15, 100
+# A field this wide counts as one series, and a wider one as that many more.
+_SITES_PER_RUN = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +48,13 @@ class Validation:
         self.data = data
         # Only what a training needs, as the rest may hold code that cannot be sent.
         self.options = TrainingOptions(
-            readout_input=options.readout_input, calibration=options.calibration
+            N_wash=options.N_wash,
+            readout_input=options.readout_input,
+            readout_features=options.readout_features,
+            calibration=options.calibration,
         )
-        features = FeatureMap(options.readout_input).size(options.N_units, data.input_map.inputs)
+        features = options.feature_map.size(options.N_units, data.input_map.own_inputs)
+        samples = data.input_map.samples_per_row
         self.may_skip_tikhs = (
             options.tikh_range == TrainingOptions.tikh_range
         )  # never the caller's own
@@ -55,7 +62,7 @@ class Validation:
         rows, total = Rows(data, options.N_wash), data.fitted_rows
         steps = fold_steps(options, data, rows)
         self.scored = self.judge.scored_steps(steps)
-        splits = make_splits(strategy, total, features, steps, options.N_folds)
+        splits = make_splits(strategy, total, features / samples, steps, options.N_folds)
         # A fold that was lengthened to see a cycle would leave few starts, so it may run on.
         held_steps = steps if options.t_val else min(steps, max(total // HELD_PARTS, 1))
         starts = [_possible_starts(held, steps, held_steps, rows) for _, held in splits]
@@ -71,8 +78,17 @@ class Validation:
                 f"t_val={options.t_val} leaves a validation split only {fewest} of {total} rows "
                 "to fit, so the search may mislead. Lower t_val."
             )
-        self.share = min(max(_MOST_ROWS, _ROWS_PER_FEATURE * features) / total, 1.0)
-        self.group_of, members = _group_rows([splits[at] for at in usable], total, self.share)
+        most, stretch = max(_MOST_ROWS, _ROWS_PER_FEATURE * features), _STRETCH
+        if data.input_map.layout:
+            wanted = max(
+                _FIELD_SAMPLES if samples > 1 else 0, _FIELD_SAMPLES_PER_FEATURE * features
+            )
+            most = max(wanted // samples, _FEWEST_FIELD_ROWS)
+            stretch = max(most // _FEWEST_FIELD_ROWS, 1)
+        self.share = min(most / total, 1.0)
+        self.group_of, members = _group_rows(
+            [splits[at] for at in usable], total, self.share, stretch
+        )
         self._rows, self._steps, self._splits = rows, steps, len(splits)
         self._starts = list(zip(members, (starts[at] for at in usable), strict=True))
         self._earlier_steps = min(steps, _EARLIER_STEPS) if leak.is_open(options) else 0
@@ -127,6 +143,8 @@ class Validation:
 
 
 def _affordable(data: Dataset, runs: int, steps: int) -> int:
+    if data.input_map.layout:
+        runs = runs * _SITES_PER_RUN // data.series.columns
     values = (steps + data.first_target) * data.input_map.scaling.shape[1]
     return max(min(runs, _MOST_VALUES // values), 2)
 
@@ -182,12 +200,14 @@ def _possible_starts(held: Array, steps: int, held_steps: int, rows: Rows) -> Ar
     return held[stays if stays.any() else fits]
 
 
-def _group_rows(splits: list[Split], total: int, share: float) -> tuple[Array, list[list[int]]]:
+def _group_rows(
+    splits: list[Split], total: int, share: float, stretch: int
+) -> tuple[Array, list[list[int]]]:
     """Rows that the same splits fit form a group, which is factored once. Unused rows get -1."""
     used = np.zeros((len(splits), total), bool)
     labels = np.zeros(total, int)
     for fitted, (rows, _) in zip(used, splits, strict=True):
-        fitted[rows] = np.arange(len(rows)) // _STRETCH * share % 1 < share
+        fitted[rows] = np.arange(len(rows)) // stretch * share % 1 < share
         labels = np.unique(2 * labels + fitted, return_inverse=True)[1]
     if not used.any(axis=0).all():
         labels -= 1

@@ -1,0 +1,1 @@
+"""Spatial fields: how one is cut into patches, and what follows from that."""

@@ -1,0 +1,78 @@
+"""Runs the shared patches of a trained field on a field of another size."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from echocast._base import checks, rules
+from echocast._engine.filters import Errors
+from echocast._engine.model import Model
+from echocast._engine.series import Names
+from echocast._engine.state import StreamState
+from echocast._esn.settings import Settings
+from echocast._fit.fields import keywords
+from echocast._fit.options import checked_grid
+
+
+def resized(settings: Settings, model: Model, sites: object) -> tuple[Settings, Model]:
+    """The model has no end, as the training data are of the old size."""
+    input_map, layout = model.input_map, model.input_map.layout
+    if not (layout and layout.shared):
+        raise ValueError(
+            f"sites={checks.show(sites)} needs patches that share their weights, and this network "
+            f"is tied to its {input_map.columns} columns. Train with patch_size and shared=True."
+        )
+    grid = checked_grid("sites", sites) if rules.is_list(sites) else (rules.count("sites", sites),)
+    if len(grid) != len(layout.axes):
+        raise ValueError(
+            f"sites must be of the form {layout.grid if len(layout.axes) > 1 else layout.grid[0]}, "
+            f"as in training, got {checks.show(sites)}."
+        )
+    columns = math.prod(grid)
+    rules.input_count("The number of sites times lags", columns * len(input_map.lags))
+    axes = tuple(axis._replace(sites=size) for axis, size in zip(layout.axes, grid, strict=True))
+    first = np.zeros(columns, int)  # every site has the values of the first
+    others = np.arange(input_map.columns, input_map.scaling.shape[1])
+    input_map = replace(
+        input_map,
+        observed=tuple(range(columns)),
+        scaling=input_map.scaling[:, np.append(first, others)],
+        extent=input_map.extent[:, first],
+        layout=keywords.checked(replace(layout, axes=axes)),
+    )
+    network, errors = replace(model.network, input_map=input_map), model.errors
+    model = replace(
+        model,
+        network=network,
+        readout=network.readout(model.readout.Wout),
+        end=None,
+        names=Names(exog=model.names.exog),
+        errors=errors and Errors(*(np.full(columns, each.mean()) for each in errors)),
+    )
+    changes = {"N_dim": settings.N_dim and columns, "grid_shape": settings.grid_shape and grid}
+    return settings.changed(**changes, observed_idx=None), model
+
+
+def for_rows(settings: Settings, model: Model, value: object) -> tuple[Settings, Model]:
+    """Resized if it is a shared line or ring, and the rows or state are those of a longer one."""
+    layout = model.input_map.layout
+    if not (layout and layout.shared and len(layout.axes) == 1):
+        return settings, model
+    if isinstance(value, StreamState):
+        shape = np.shape(value.window)[-1:]
+    else:
+        table = value[0] if isinstance(value, list | tuple) and value else value
+        shape = getattr(table, "shape", ())
+        if isinstance(table, list | tuple):
+            shape = checks.any_array("The rows", table).shape
+        is_named = hasattr(table, "iloc") and bool(model.names.series)
+        # With as many rows as there were columns, it is more likely to be transposed.
+        if is_named or len(shape) < (2 if table is value else 1) or shape[-2:-1] == layout.grid:
+            return settings, model
+    if not shape or shape[-1] <= layout.grid[0]:
+        return settings, model
+    known = vars(model).get("_resized")
+    if not known or known[0] is not settings or known[2].input_map.columns != shape[-1]:
+        known = vars(model)["_resized"] = settings, *resized(settings, model, shape[-1])
+    return known[1:]

@@ -1,0 +1,1 @@
+"""Choosing the layout of a spatial field, and fitting to its patches."""
