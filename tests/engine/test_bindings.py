@@ -144,6 +144,7 @@ def valid_calls(kernels):
         return built.drive(state, None, 1, (np.ones((2, 1, 2)), 0, exog[:, :1]), None, None, 1)
 
     ones, taps, rule = np.ones, np.array([[2, 0], [1, 1]]), kernels.Rule.local_flow
+    growth = ones((2, 2))
     return [
         (precision.Recurrence.dense, [np.eye(3)]),
         (precision.Recurrence.low_rank, [ones(4), ones((4, 2)), ones((4, 2))]),
@@ -159,7 +160,7 @@ def valid_calls(kernels):
         ),
         (
             kernels.run_tangents,
-            [network, readout, state, window, 4, exog, state + 1, window, 1, ones((2, 2)), 2],
+            [network, readout, state, window, 4, exog, state + 1, window, 1, True, growth, 2],
         ),
         (
             kernels.calibrate,
@@ -201,7 +202,7 @@ def test_regression_with_odd_arguments(kernels, first, second, count):
 
 @pytest.mark.parametrize(
     ("row_starts", "columns"),
-    [([0, 1], [1]), ([0, 1], [-1]), ([0, 2], [0]), ([1, 1], [0]), ([0, 2, 1], [0]), ([0], [])],
+    [([0, 1], [1]), ([0, 1], [-1]), ([0, 2], [0]), ([1, 1], [0]), ([0, 2, 1], [0]), ([], [])],
 )
 def test_bad_sparse_indices(kernels, row_starts, columns):
     indices = np.array(row_starts, np.int64), np.array(columns, np.int64)

@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kernel_cases import FEATURES, FORMS, SHARING, Network, assert_identical
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 
 STRIDE = 0x9E3779B97F4A7C15
-FORMS = ["dense", "sparse", "shift", "low rank"]
 
 
 def splitmix64(counter):
@@ -30,21 +29,6 @@ def random_signs(key, size):
     return signs - signs.mean()
 
 
-def recurrence(kernels, form, units, rng):
-    """The matrix, and the kernel's form of it."""
-    forms = kernels.float64.Recurrence
-    if form == "low rank":
-        diagonal, (left, right) = rng.uniform(-0.5, 0.5, units), rng.normal(0, 0.1, (2, units, 3))
-        return np.diag(diagonal) + left @ right.T, forms.low_rank(diagonal, left, right)
-    W = rng.normal(0, 0.5 / units**0.5, (units, units))
-    if form == "dense":
-        return W, forms.dense(W)
-    is_shift = form == "shift"
-    W *= 5 * np.eye(units)[rng.permutation(units)] if is_shift else rng.random(W.shape) < 0.3
-    csr = sparse.csr_array(W)
-    return W, forms.sparse(csr.indptr.astype("i8"), csr.indices.astype("i8"), csr.data, is_shift)
-
-
 class Filters(NamedTuple):
     states: np.ndarray
     windows: np.ndarray
@@ -53,7 +37,7 @@ class Filters(NamedTuple):
     latest: np.ndarray
 
 
-class Case:
+class Case(Network):
     """A random network, filters that are under way, and rows for them."""
 
     def __init__(
@@ -62,56 +46,51 @@ class Case:
         form="dense",
         units=13,
         size=16,
-        columns=2,
-        lags=(1, 3),
-        covariates=1,
-        leak=0.6,
         series=2,
-        readouts=1,
         steps=9,
         gaps=0.3,
         warming=0,
+        **keywords,
     ):
-        rng, self.kernels, self.leak = np.random.default_rng(units), kernels, leak
-        self.taps = np.array(list(itertools.product(lags, range(columns))), np.int64)
-        inputs = len(self.taps) + covariates
-        self.W, matrix = recurrence(kernels, form, units, rng)
-        self.Win, self.bias = rng.normal(0, 0.4, (units, inputs)), rng.normal(0, 0.2, units)
-        self.Wout = rng.normal(0, (units + inputs) ** -0.5, (readouts, units + inputs + 1, columns))
-        self.scaling = rng.uniform(0.5, 2, (2, columns))  # shifts and scales
-        self.exog_scaling = rng.uniform(0.5, 2, (2, covariates))
-        scaling = np.hstack([self.scaling[:, self.taps[:, 1]], self.exog_scaling])
-        self.network = kernels.float64.Network(
-            matrix, self.Win, self.bias, leak, scaling, self.scaling, self.taps
-        )
+        super().__init__(kernels, form=form, units=units, **keywords)
+        rng, columns = self.rng, self.columns
         self.usual_range = np.outer([-3, 3], rng.uniform(1, 2, columns))
         self.errors = rng.uniform([[0.2], [0.05]], [[0.8], [0.2]], (2, columns))
         self.rows = rng.normal(*self.scaling, (series, steps, columns))
         self.rows[rng.random(self.rows.shape) < gaps] = np.nan
-        self.exog = rng.normal(size=(series, steps, covariates))
+        self.exog = rng.normal(size=(series, steps, self.covariates))
         counts = np.column_stack([rng.integers(2**40, size=series), np.full(series, warming)])
         self.start = Filters(
-            rng.uniform(-0.5, 0.5, (series, size, units)),
-            rng.normal(0, 0.5, (series, size, max(lags), columns)),
+            rng.uniform(-0.5, 0.5, (series, size, self.patches * units)),
+            rng.normal(0, 0.5, (series, size, self.longest_lag, columns)),
             counts.astype(np.int64),
             rng.normal(0, 0.3, series),
             rng.normal(size=(series, columns)),
         )
+        self.localisation = None
+        if self.field:
+            # A line of columns, with -1 beyond its ends. A patch moves with its first column.
+            nearby, patch_at = np.arange(columns)[:, None] + np.arange(-2, 3), np.full(columns, -1)
+            nearby[(nearby < 0) | (nearby >= columns)] = -1
+            patch_at[self.writes[:, 0]] = range(self.patches)
+            self.localisation = nearby, np.array([0.2, 0.7, 1, 0.6, 0.1]), patch_at
 
     def empty_results(self):
-        features = np.full((*self.rows.shape[:2], sum(self.Win.shape)), np.nan)
+        width = 0 if self.field else self.units + self.input_features
+        features = np.full((*self.rows.shape[:2], width), np.nan)
         return np.full(self.rows.shape, np.nan), np.full(self.rows.shape, np.nan), features
 
     def run(self, cuts=(), threads=1, results=None):
         """The filters' arrays, then the predictions, estimates and features."""
         filters, results = copy.deepcopy(self.start), results or self.empty_results()
-        readout = self.kernels.float64.Readout(self.network, self.Wout, self.usual_range, 99)
+        readout = self.readout()
         for first, end in itertools.pairwise([0, *cuts, self.rows.shape[1]]):
             rows, exog = self.rows[:, first:end], self.exog[:, first:end]
             kept = tuple(None if each is None else each[:, first:end] for each in results)
             exog = exog if exog.shape[2] else None
             self.kernels.run_filters(
-                self.network, readout, filters, rows, exog, self.errors, kept, threads
+                *(self.kernel, readout, filters, rows, exog, self.errors, kept, threads),
+                localisation=self.localisation,
             )
         return *filters, *results
 
@@ -120,24 +99,34 @@ class Case:
             copy.deepcopy(self.start),
             self.empty_results(),
         )
-        (shift, scale), (exog_shift, exog_scale) = self.scaling, self.exog_scaling
+        shift, scale = self.scaling
         for at in np.ndindex(self.rows.shape[:2]):
             own = Filters(*(each[at[0], ...] for each in filters))
-            Wout = self.Wout[at[0] % len(self.Wout)]
-            features[at] = self.predict(own, Wout, (self.exog[at] - exog_shift) / exog_scale)
+            features[at] = self.predict(own, at[0], self.exog[at])[: features.shape[2]]
             means = self.take(own, (self.rows[at] - shift) / scale)
             predictions[at], estimates[at] = means * scale + shift
         return *filters, predictions, estimates, features
 
-    def predict(self, own, Wout, covariates):
-        """Moves each member a step on, and returns their mean features."""
-        features = []
-        for state, window in zip(own.states, own.windows, strict=True):
-            u = np.append(window[-self.taps[:, 0], self.taps[:, 1]], covariates)
-            state += self.leak * (np.tanh(self.W @ state + self.Win @ u + self.bias) - state)
-            features.append(np.append(state, u))
-            window[:] = np.vstack([window[1:], np.append(features[-1], 1) @ Wout])
-        return np.mean(features, axis=0)
+    def predict(self, own, series, exog):
+        """Moves each member a step on, and returns the first patch's mean features."""
+        own.states[:], row, features = self.step(
+            own.states, self.inputs(own.windows, exog), [series]
+        )
+        own.windows[:] = np.hstack([own.windows[:, 1:], row[:, None]])
+        return features[:, 0].mean(axis=0)
+
+    def tapers(self, column):
+        """How much of a measurement's update each entry of the state and each column takes."""
+        if not self.field:
+            return 1, 1
+        nearby, weights, patch_at = self.localisation
+        of_patches, of_columns = np.zeros(self.patches), np.zeros(self.columns)
+        for other, weight in zip(nearby[column], weights, strict=True):
+            if other >= 0:
+                of_columns[other] = weight
+                if patch_at[other] >= 0:
+                    of_patches[patch_at[other]] = weight
+        return of_patches.repeat(self.units), of_columns
 
     def take(self, own, row):
         """The mean of the newest row before and after its measurements."""
@@ -157,23 +146,22 @@ class Case:
             own.counts[1] -= len(measured) > 0
         else:
             for column in measured:
-                correct(
-                    own, newest[:, column], row[column], noise[column], signs[:, 2 * column + 1]
-                )
+                measurement = row[column], noise[column], signs[:, 2 * column + 1]
+                correct(own, newest[:, column], *measurement, self.tapers(column))
         own.counts[0] += 1
         return np.array([prediction, newest.mean(axis=0)])
 
 
-def correct(own, predicted, value, noise, signs):
+def correct(own, predicted, value, noise, signs, tapers):
     """Whitaker and Hamill's update. `predicted` is a view into the windows."""
     innovation, variance = value - predicted.mean(), predicted.var() + noise**2
     own.surprises[...] += 0.1 * (innovation**2 - 2 * variance - own.surprises)
     predicted += np.sqrt(max((innovation / 4) ** 2 - variance, 0)) * signs
     deviations, variance = predicted - predicted.mean(), predicted.var() + noise**2
     moves = innovation - deviations / (1 + noise / np.sqrt(variance))
-    for values in own.states, own.windows:
+    for values, taper in zip([own.states, own.windows], tapers, strict=True):
         covariance = np.tensordot(deviations, values - values.mean(axis=0), 1) / len(values)
-        values += np.multiply.outer(moves, covariance / variance)
+        values += np.multiply.outer(moves, taper * covariance / variance)
 
 
 def check(case):
@@ -183,25 +171,20 @@ def check(case):
     return found
 
 
-def assert_identical(first, second):
-    for one, other in zip(first, second, strict=True):
-        assert_array_equal(one, other)
-
-
 @pytest.mark.parametrize("size", [16, 24, 40, 72])
 @pytest.mark.parametrize(("form", "units"), list(zip(FORMS, [19, 41, 129, 21], strict=True)))
 def test_each_recurrence_and_size_of_ensemble(kernels, form, units, size):
     case = Case(kernels, form, units, size, series=1, steps=5)
-    assert case.network.recurrence == form
+    assert case.kernel.recurrence == form
     check(case)
 
 
 VARIANTS = {
-    "the smallest": {"units": 1, "size": 8, "columns": 1, "lags": (1,), "covariates": 0},
+    "the smallest": {"units": 1, "size": 8, "outputs": 1, "lags": (1,), "covariates": 0},
     "no leak, no gaps": {"leak": 1, "gaps": 0},
     "no lag of 1": {"lags": (2, 5), "covariates": 3},
     "fewer rows than the longest lag": {"lags": (1, 7), "steps": 3},
-    "many columns": {"columns": 9, "size": 24, "steps": 3},
+    "many columns": {"outputs": 9, "size": 24, "steps": 3},
     "nothing measured": {"gaps": 1},
     "warming": {"warming": 3, "gaps": 0.6, "steps": 12},
     "warming to the end": {"warming": 99},
@@ -210,6 +193,14 @@ VARIANTS = {
     "a long run": {"size": 8, "series": 1, "steps": 70},
     "no rows": {"steps": 0},
     "no series": {"series": 0},
+    "squares": {"form": "shift", "units": 127, "features": "squared", "steps": 3},
+    "products": {"features": "quadratic", "series": 3, "readouts": 3, "steps": 3},
+    "no units": {"units": 0, "features": "quadratic", "steps": 3},
+    "many inputs and outputs": {"outputs": 17, "covariates": 31, "series": 1, "steps": 2},
+    "patches without units": {"patches": 3, "units": 0, "features": "quadratic", "steps": 3},
+    "patches in chunks": {"patches": 2, "units": 517, "size": 8, "series": 1, "steps": 2},
+    "patches that warm": {"patches": 3, "warming": 2, "steps": 4},
+    "patches with a readout for each series": {"patches": 3, "readouts": 2, "steps": 3},
 }
 
 
@@ -275,3 +266,51 @@ def test_keeping_less_changes_no_bit(kernels, width):
     everything, less = case.run(), case.run(results=(None, None, np.empty((2, 9, width))))
     assert_identical(less[:5], everything[:5])
     assert_array_equal(less[7], everything[7][..., :width])
+
+
+@pytest.mark.parametrize("sharing", SHARING)
+@pytest.mark.parametrize(
+    ("patches", "size", "features"), list(zip([1, 5, 17], [40, 24, 16], FEATURES, strict=True))
+)
+def test_localised_fields(kernels, patches, size, features, sharing):
+    keywords = {"patches": patches, "features": features, "sharing": sharing}
+    case = Case(kernels, FORMS[::-1], 41, size, series=1, steps=3, **keywords)
+    assert_identical(check(case), case.run(cuts=[1, 2]))
+
+
+def test_a_measurement_changes_nothing_far_away(kernels):
+    case = Case(kernels, patches=9, series=1, steps=1, gaps=1)
+    unmeasured = case.run()
+    case.rows[0, 0, 7] = 1
+    states, windows = (a != b for a, b in zip(case.run()[:2], unmeasured[:2], strict=True))
+    patches = set(case.localisation[2][5:10]) - {-1}
+    assert set(np.nonzero(states)[2] // case.units) == patches
+    assert set(np.nonzero(windows)[3]) == set(range(5, 10))
+
+
+def test_threads_change_no_bit_of_a_field(kernels):
+    case = Case(kernels, patches=9, sharing="own readouts", series=5, steps=40)
+    assert case.kernel.cycles * 16 * 5 * 40 > 1e6  # the least for which a thread is started
+    assert_identical(case.run(threads=3), case.run())
+
+
+def test_localisation_that_does_not_fit_is_refused(kernels):
+    case, plain = Case(kernels, patches=3), Case(kernels)
+    nearby, weights, patch_at = plain.localisation = case.localisation
+    with pytest.raises(ValueError, match="too many features"):
+        case.run(results=(None, None, np.empty((2, 9, 1))))
+    with pytest.raises(ValueError, match="needs localisation"):
+        plain.run()
+    for case.localisation, message in [
+        (None, "needs localisation"),
+        ((nearby + 1, weights, patch_at), "column is out of range"),
+        ((nearby, weights, patch_at + 1), "patch is out of range"),
+        ((nearby[1:], weights, patch_at), "nearby must"),
+        ((nearby.astype("i4"), weights, patch_at), "nearby must"),
+        ((nearby, weights[1:], patch_at), "weights must"),
+        ((nearby, weights.astype("f4"), patch_at), "weights must"),
+        ((nearby, weights, patch_at[1:]), "patch_at must"),
+        ((nearby, weights, None), "patch_at must"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            case.run()

@@ -6,12 +6,11 @@ from echocast import Reservoir
 from echocast.weights import get_recurrent_initializer, householder_orthogonal_matrix
 from hypothesis import given
 from hypothesis import strategies as st
+from kernel_cases import DTYPES, TOLERANCE
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from support import dense, network, reference_run, reference_states, waves
 
-TOLERANCE = {"float64": 1e-12, "float32": 2e-5}
-DTYPES = list(TOLERANCE)
 REFLECTIONS = get_recurrent_initializer("householder_orthogonal", rescale=True, reflectors=3)
 
 pytestmark = pytest.mark.usefixtures("kernels")

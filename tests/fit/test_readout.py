@@ -5,7 +5,7 @@ from echocast._fit.ridge import DualRidge, GramRidge, QrRidge, SvdRidge, solver_
 from echocast.dynamics import LORENZ63_EXPONENT, valid_time
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from support import network, reference_run, svd_ridge, waves
 
 SOLVERS = [GramRidge, QrRidge, DualRidge, SvdRidge]
@@ -57,6 +57,37 @@ def test_solvers_agree_with_svd(kernels, solver, rows, features, targets, block)
 @pytest.mark.parametrize("solver", SOLVERS[:3])
 def test_solvers_across_their_band_edges(kernels, solver):
     check_solver(solver, 1300, 531, 3, block=1100)
+
+
+# Panels are 16 wide below size 320, then 32, and 64 from 1200. A last one of over 16 is halved.
+@pytest.mark.parametrize("size", [319, 320, 337, 351, 1199, 1200, 1233, 1249, 1279])
+def test_triangle_at_the_edges_of_its_panels(kernels, size, rng):
+    first, rows = np.triu(rng.normal(size=(size, size))), rng.normal(size=(37, size))
+    rows[:, 20:30] = first[:, 20:30] = 0  # reflections with nothing to do
+    triangle, probes = first[None].copy(), rng.normal(size=(size, 4))
+    kernels.add_to_triangle(triangle, rows.copy(), False, 1)
+    assert not np.tril(triangle[0], -1).any()
+    expected = first.T @ (first @ probes) + rows.T @ (rows @ probes)
+    assert_allclose(triangle[0].T @ (triangle[0] @ probes), expected, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_wide_panels_over_several_blocks_of_rows(kernels, upper, rng):
+    first = np.triu(rng.normal(size=(1233, 1233)))
+    rows = np.triu(rng.normal(size=first.shape)) if upper else rng.normal(size=(513, 1233))
+    alone, shared, probes = first[None].copy(), first[None].copy(), rng.normal(size=(1233, 4))
+    kernels.add_to_triangle(alone, rows.copy(), upper, 1)
+    kernels.add_to_triangle(shared, rows.copy(), upper, 3)
+    assert_array_equal(shared, alone)
+    expected = first.T @ (first @ probes) + rows.T @ (rows @ probes)
+    assert_allclose(alone[0].T @ (alone[0] @ probes), expected, rtol=0, atol=1e-9)
+
+
+def test_halved_panels_keep_small_singular_values(kernels, rng):
+    left, right = (np.linalg.qr(rng.normal(size=(rows, 337)))[0] for rows in (400, 337))
+    values, triangle = np.geomspace(1, 1e-11, 337), np.zeros((1, 337, 337))
+    kernels.add_to_triangle(triangle, left * values @ right, False, 1)
+    assert_allclose(np.linalg.svd(triangle[0], compute_uv=False), values, rtol=1e-4)
 
 
 def test_gram_wider_than_one_job(kernels, rng):
