@@ -38,16 +38,18 @@ from echocast.forecasting.backtests import Backtest
 from echocast.sklearn import ESNRegressor
 from echocast.weights import registry
 from scipy import sparse
-from storage.test_foreign import foreign_arrays
+from storage.test_foreign import foreign_arrays, parallel_arrays
 from support import waves
 
 PACKAGE = Path(echocast.__file__).parent
 DOCUMENTED_ERRORS = TypeError, ValueError, NotTrainedError, DivergenceError
 ROWS, EXOG = waves(90), waves(90, 1, phase=3)
+FIELD = waves(90, 4)
 DAYS = pd.date_range("2024-01-01", periods=40)
 TABLE = pd.DataFrame({"day": DAYS, "shop": "a", "sales": ROWS[:40, 0], "price": EXOG[:40, 0]})
 SMALL = {"N_units": 12, "N_wash": 5, "n_threads": 1}
 FIXED = SMALL | {"rho": 0.5, "sigma_in": 0.4, "tikh": 1e-2}
+PATCHES = {"patch_size": 1, "halo": 1}
 ROLES = {"time": "day", "target": "sales", "exog": "price", "series": "shop"}
 
 
@@ -309,6 +311,10 @@ def weight_calls():
 def dynamics_calls():
     for name in "lorenz63", "lorenz96", "rossler", "mackey_glass", "kuramoto_sivashinsky":
         yield Call(f"dynamics.{name}", getattr(dynamics, name), {"n_rows": 1}, share=0.3)
+    flame = {"n_rows": 1, "dt": 1.0, "length": 4.0, "sites": 4}
+    yield Call(
+        "dynamics.kuramoto_sivashinsky_2d", dynamics.kuramoto_sivashinsky_2d, flame, share=0.1
+    )
     pair = {"forecast": ROWS[:9], "truth": ROWS[1:10], "scale": np.ones(2)}
     yield Call("dynamics.valid_time", dynamics.valid_time, pair)
     yield Call("dynamics.valid_time", dynamics.valid_time, pair | {"scale": None})
@@ -316,6 +322,8 @@ def dynamics_calls():
     yield Call("dynamics.kaplan_yorke_dimension", dynamics.kaplan_yorke_dimension, spectrum)
     one = {"forecast": EXOG[:9], "truth": EXOG[1:10]}
     yield Call("plots.plot_forecast", plots.plot_forecast, one, then=close, share=0.5)
+    grid = {"forecast": FIELD[:9], "truth": FIELD[1:10], "grid_shape": (2, 2)}
+    yield Call("plots.plot_forecast", plots.plot_forecast, grid, then=close, share=0.1)
     yield Call(
         "plots.plot_long_run",
         plots.plot_long_run,
@@ -441,6 +449,44 @@ def filtering_calls(kind):
     yield call("network")
 
 
+def field_calls():
+    """Patches and feature maps."""
+
+    def make(**given):
+        return EchoStateNetwork(**FIXED | given)
+
+    def train(esn):
+        esn.train(FIELD).forecast(2)
+
+    ring = PATCHES | {"periodic": True, "shared": False, "readout_features": "squared"}
+    grid = {"grid_shape": (2, 2), "patch_size": (1, 2), "halo": (1, 0), "periodic": (False, True)}
+    nvar = {"N_units": 0, "readout_features": "quadratic", "tikh": 1.0, "lags": [1, 2]}
+    yield Call("EchoStateNetwork", make, ring, then=train)
+    yield Call("EchoStateNetwork", make, grid, then=train)
+    yield Call("EchoStateNetwork", lambda **given: EchoStateNetwork(**given), nvar, then=train)
+    yield method(EchoStateNetwork, lambda: make(**PATCHES), "train", {"data": FIELD}, share=0.3)
+    for shared in True, False:
+        yield method(
+            EchoStateNetwork, make, "from_arrays", {"arrays": parallel_arrays(shared)[0]}, share=0.3
+        )
+    on_grid = make(**grid).train(FIELD)
+    yield method(EchoStateNetwork, lambda: on_grid, "resized", {"sites": (3, 4)})
+
+    esn, longer = make(**PATCHES).train(FIELD), np.tile(FIELD, 2)
+    call = functools.partial(method, EchoStateNetwork, lambda: esn)
+    yield call("resized", {"sites": 8})
+    yield call("forecast", {"n_steps": 3, "history": longer})
+    yield call("predict", {"data": longer})
+    yield call("stream", {"state": esn.stream(longer).assimilate(longer[:2], 0.1).state})
+    yield call("lyapunov_exponents", {"n_steps": 9, "history": longer}, unbounded=("n_steps",))
+    for name in "step", "jacobian":
+        yield call(name, {"u": np.ones((4, 2)), "r": np.zeros((esn.N_r, 2))})
+    yield assignments(EchoStateNetwork, esn.copy, {"Wout": np.array(esn.Wout)})
+    call = functools.partial(method, Stream, esn.stream, then=lambda stream: stream.forecast(1))
+    yield call("assimilate", {"rows": FIELD[:5], "noise": np.full(4, 0.1)})
+    yield call("learn", {"rows": FIELD[:5]})
+
+
 def other_calls():
     esn = trained("plain")
     parts = {"settings": esn._settings, "model": esn._model, "state": esn.stream().state}
@@ -486,6 +532,7 @@ GROUPS = [
     reservoir_calls,
     network_calls,
     estimation_calls,
+    field_calls,
     other_calls,
     forecaster_calls,
 ]

@@ -1,6 +1,13 @@
 import numpy as np
 import pytest
-from echocast.dynamics import kuramoto_sivashinsky, lorenz96, mackey_glass, rossler, valid_time
+from echocast.dynamics import (
+    kuramoto_sivashinsky,
+    kuramoto_sivashinsky_2d,
+    lorenz96,
+    mackey_glass,
+    rossler,
+    valid_time,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 
 
@@ -36,6 +43,29 @@ def test_kuramoto_sivashinsky_solves_its_equation():
     first, second, fourth = (np.fft.irfft(np.fft.rfft(u) * ik**order) for order in (1, 2, 4))
     assert_allclose(slope(rows, 0.1), -u * first - second - fourth, atol=1e-2)
     assert u.std() > 0.5
+
+
+def test_kuramoto_sivashinsky_2d_solves_its_equation():
+    rows = kuramoto_sivashinsky_2d(20, 0.125, length=17, sites=32).reshape(20, 32, 32)
+    h, ik = rows[2:-2], 2j * np.pi * np.fft.fftfreq(32, 17 / 32)
+    laplacian = ik[:, None] ** 2 + ik**2
+    down, across, second, fourth = (
+        np.fft.ifft2(np.fft.fft2(h) * factor).real
+        for factor in (ik[:, None], ik, laplacian, laplacian**2)
+    )
+    velocity = -(down**2 + across**2) / 2 - second - fourth - h / 20
+    assert_allclose(slope(rows, 0.125), velocity, atol=0.05)
+    assert min(down.std(), across.std(), velocity.std()) > 0.1
+
+
+def test_kuramoto_sivashinsky_2d_is_set_by_its_seed():
+    small = {"length": 9, "sites": 9}
+    rows = kuramoto_sivashinsky_2d(3, **small)
+    assert rows.shape == (3, 81)
+    assert_array_equal(kuramoto_sivashinsky_2d(2, **small), rows[:2])
+    assert not np.allclose(kuramoto_sivashinsky_2d(3, seed=1, **small), rows)
+    with pytest.raises(ValueError, match="length=30, sites must be at least 30"):
+        kuramoto_sivashinsky_2d(1, sites=16)
 
 
 def test_lorenz63_solves_its_equations(lorenz):
