@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jax_peer import _jax, _on_device, _picked
+from jax_peer import _jax, _jitted, _on_device, _picked
 from peers import Loops
 from task import SIGMA_IN, WASHOUT
 
@@ -46,12 +46,6 @@ class Layout:
     @property
     def sigma_in(self) -> float:
         return SIGMA_IN / self.window**0.5
-
-
-def _compiled(function: Any, *static: int) -> Any:
-    """With AVX-512 where there is any; XLA's default is 256 bits."""
-    options = {"xla_cpu_prefer_vector_width": 512}
-    return _jax().jit(function, static_argnums=static, compiler_options=options)
 
 
 def _next_states(network: dict[str, Any], states: Any, windows: Any, columns: bool) -> Any:
@@ -167,14 +161,14 @@ class Jax:
         )
 
     def closed_loop(self, layout: Layout, rows: np.ndarray) -> Loops:
-        network, loop = self._network(layout), _compiled(_closed_loop, 2, 3)
+        network, loop = self._network(layout), _jitted(_closed_loop, 2, 3)
         return {
             name: lambda steps, c=columns: loop(network, rows[0], steps, c).block_until_ready()
             for name, columns in {"rows": False, "columns": True}.items()
         }
 
     def train(self, layout: Layout, rows: np.ndarray) -> Fits:
-        network, fit = self._network(layout), _compiled(_fit, 2)
+        network, fit = self._network(layout), _jitted(_fit, 2)
         variants = {"rows": False, "columns": True} if layout.rho else {"columns": True}
         return {
             name: lambda columns=columns: fit(network, rows, columns).block_until_ready()
@@ -225,7 +219,7 @@ class Orc:
     def closed_loop(self, layout: Layout, rows: np.ndarray) -> Loops:
         model = self._model(layout)
         states = _jax().numpy.full((layout.patches, layout.units), 0.1)
-        loop = _compiled(lambda steps, states: model.forecast(steps, states), 0)
+        loop = _jitted(lambda steps, states: model.forecast(steps, states), 0)
         return {"": lambda steps: loop(steps, states).block_until_ready()}
 
     def train(self, layout: Layout, rows: np.ndarray) -> Fits:
@@ -239,7 +233,7 @@ class Orc:
             # A `batch_size` is no faster, and can hang under jit.
             return train_RCForecaster(model, rows, spinup=WASHOUT, beta=TIKH)[0].readout.wout
 
-        fit = _compiled(readout)
+        fit = _jitted(readout)
         return {"": lambda: fit(rows).block_until_ready()}
 
 

@@ -91,7 +91,9 @@ def _fit(network: dict[str, Any], rows: Any) -> Any:
 
 @functools.cache
 def _jitted(function: Any, *static: int) -> Any:
-    return _jax().jit(function, static_argnums=static)
+    """With AVX-512 where there is any; XLA's default is 256 bits."""
+    options = {"xla_cpu_prefer_vector_width": 512}
+    return _jax().jit(function, static_argnums=static, compiler_options=options)
 
 
 def _on_device(**arrays: np.ndarray) -> dict[str, Any]:

@@ -28,6 +28,7 @@ def main() -> None:
     import competitions
     import echocast
     import families
+    import fields
     import fleets
     import measured
     import peers
@@ -64,6 +65,10 @@ def main() -> None:
         "assimilation": sensors.assimilation,
         "learning": sensors.learning,
         "long_learning": sensors.long_learning,
+        "fields": fields.horizons,
+        "field_defaults": fields.defaults,
+        "plane": fields.plane,
+        "field_speed": fields.speeds,
         "memory": quality.memory,
         "takeover": quality.takeover,
         "wide_loops": wide.loops,
