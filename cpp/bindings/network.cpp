@@ -87,7 +87,12 @@ Field<Scalar> field_from(const FieldTuple<Scalar>& parts, const Reservoir<Scalar
                       indices_from(reads, -1, inputs),
                       indices_from(writes, 0, outputs),
                       shares_readout,
+                      {},
                       {}};
+  auto columns = field.writes;
+  std::sort(columns.begin(), columns.end());
+  require(std::unique(columns.begin(), columns.end()) == columns.end(),
+          "two patches predict one column");
   require(others.empty() || (!shares_readout && static_cast<Index>(others.size()) == patches - 1),
           "patches have one reservoir, or each has its own and its own readout");
   for (const auto& other : others) {
@@ -110,7 +115,7 @@ Network<Scalar> make_network(std::shared_ptr<Recurrence<Scalar>> recurrence,
                              py::handle input_weights, py::handle bias, double leak_rate,
                              py::handle input_scaling, py::handle output_scaling,
                              py::handle tap_table, const std::string& features,
-                             const std::optional<FieldTuple<Scalar>>& layout) {
+                             const std::optional<FieldTuple<Scalar>>& layout, py::handle held) {
   auto reservoir = make_reservoir(recurrence, input_weights, bias, leak_rate);
   auto inputs = scalings_from(input_scaling, "input_scaling",
                               layout ? any_size : reservoir.input_weights.columns());
@@ -119,6 +124,13 @@ Network<Scalar> make_network(std::shared_ptr<Recurrence<Scalar>> recurrence,
   require(taps.size() <= inputs.size(), "there are more taps than inputs");
   Field<Scalar> field;
   if (layout) field = field_from(*layout, reservoir, inputs.size(), outputs.size());
+  const auto values =
+      optional_view_of<const double, 1>(held, "held", {static_cast<Index>(outputs.size())});
+  require(!values || layout, "only a field holds columns");
+  for (Index column = 0; column < values.shape[0]; ++column) {
+    if (!std::isnan(values(column)))
+      field.held.emplace_back(column, static_cast<Scalar>(values(column)));
+  }
   return {std::move(reservoir), std::move(inputs),       std::move(outputs),
           std::move(taps),      features_from(features), std::move(field)};
 }
@@ -171,7 +183,7 @@ void bind_precision(py::module_ module) {
 
   py::class_<Network<Scalar>>(module, "Network", py::module_local())
       .def(py::init(&make_network<Scalar>), arg(), arg(), arg(), arg(), arg(), arg(), arg(),
-           arg("features") = "linear", arg("field") = py::none())
+           arg("features") = "linear", arg("field") = py::none(), arg("held") = py::none())
       .def_property_readonly(
           "recurrence", [](const Network<Scalar>& network) { return network.recurrence->name(); })
       .def_property_readonly("cycles",

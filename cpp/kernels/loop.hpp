@@ -105,6 +105,10 @@ class Loop {
 
   EIGEN_ALWAYS_INLINE void add_up(Index step, Scalar* row) {
     for_each_bank([=](auto& bank) ECHOCAST_INLINE_LAMBDA { bank.add_up(step, row); });
+    if (bank_) return;
+    for (const auto& [column, value] : network_.field.held) {
+      std::fill_n(row + column * lanes, lanes, value);
+    }
   }
 
   // Fetching the other workers' results in order beats waiting for them one miss at a time.

@@ -33,6 +33,9 @@ struct Field {
   bool shares_readout = true;
   std::vector<Reservoir<Scalar>> reservoirs;  // after the first, if each patch has its own
 
+  // Columns that never change, and their normalised values: a shared readout cannot know them.
+  std::vector<std::pair<Index, Scalar>> held;
+
   explicit operator bool() const { return patches > 0; }
 };
 
@@ -65,6 +68,7 @@ struct Network : Reservoir<Scalar> {
     linear.constant = 0;
     linear.bias.assign(slots, 0);
     for (Base& other : linear.field.reservoirs) other.bias.assign(slots, 0);
+    for (auto& [column, value] : linear.field.held) value = 0;
     for (Scaling& scaling : linear.input_scaling) scaling.shift = 0;
     return linear;
   }

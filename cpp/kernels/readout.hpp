@@ -17,10 +17,12 @@ struct Readout {
   // `weights` is (count, units + input features + 1, outputs of one reservoir). The count is 1,
   // that of the members or, if they do not share a readout, that of the patches.
   Readout(const Network<Scalar>& network, View<const double, 3> weights)
-      : recurrence(network.recurrence),
-        inputs(network.input_features),
+      : inputs(network.input_features),
         patches(network.field.shares_readout ? 0 : network.patches()),
         maps_inputs(network.maps_inputs) {
+    for (Index patch = 0; patch < std::max<Index>(patches, 1); ++patch) {
+      recurrences.push_back(network.reservoir_of(patch).recurrence);
+    }
     // Weights that leave the inputs out need only the tile with the constant.
     Index first_tile = inputs / tile_slots<Scalar>;
     for (Index at = 0; at < weights.shape[0]; ++at) {
@@ -44,7 +46,7 @@ struct Readout {
 
   // One member's, for all members of another run.
   Readout(const Readout& all, Index member)
-      : recurrence(all.recurrence),
+      : recurrences(all.recurrences),
         inputs(all.inputs),
         patches(0),
         maps_inputs(all.maps_inputs),
@@ -55,18 +57,22 @@ struct Readout {
         limit(all.limit) {}
 
   bool fits(const Network<Scalar>& network) const {
-    const Order &own = recurrence->order(), &other = network.recurrence->order();
-    return (&own == &other || own.unit_of == other.unit_of) && inputs == network.input_features &&
-           of_state.front().columns() == network.own_outputs &&
+    if (patches != (network.field.shares_readout ? 0 : network.patches())) return false;
+    for (std::size_t patch = 0; patch < recurrences.size(); ++patch) {
+      const Order& own = recurrences[patch]->order();
+      const Order& other = network.reservoir_of(patch).recurrence->order();
+      if (&own != &other && own.unit_of != other.unit_of) return false;
+    }
+    return inputs == network.input_features && of_state.front().columns() == network.own_outputs &&
            read_inputs.size() == network.chunks.size() && maps_inputs == network.maps_inputs &&
-           patches == (network.field.shares_readout ? 0 : network.patches()) &&
            static_cast<Index>(usual_range.size()) == network.outputs();
   }
   // Of members with a readout of their own, or 1.
   Index count() const { return patches ? 1 : static_cast<Index>(of_state.size()); }
 
-  std::shared_ptr<const Recurrence<Scalar>> recurrence;  // whose order of slots it has
-  Index inputs, patches;                                 // the latter is 0 if they share it
+  std::vector<std::shared_ptr<const Recurrence<Scalar>>>
+      recurrences;        // whose orders of slots it has
+  Index inputs, patches;  // the latter is 0 if they share it
   bool maps_inputs;
   std::vector<TiledMatrix<Scalar>> of_state, of_inputs;
   std::vector<SlotRange> read_inputs;         // the input features that each chunk weighs

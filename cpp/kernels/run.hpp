@@ -6,7 +6,7 @@
 namespace echocast {
 
 // Step t leads to row start + t of the series, from its rows at each tap and from exog row t.
-// If exog fills all the inputs, no tap is read.
+// If exog fills all the inputs, no tap is read. Only the job Track takes NaN in the series.
 template <class Scalar>
 struct Run {
   const Network<Scalar>* network;

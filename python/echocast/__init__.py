@@ -24,7 +24,7 @@ for _initializer in weights.FeedbackInitializer, weights.RecurrentInitializer:
     _initializer.__module__ = weights.__name__
 old_pickles.register()
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 __all__ = [
     "DivergenceError",

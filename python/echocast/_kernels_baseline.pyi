@@ -39,6 +39,7 @@ class _Network:
         /,
         features: str = "linear",
         field: tuple[_Array, _Array, bool, list[_Reservoir]] | None = None,  # as compiled.Field
+        held: _Array | None = None,
     ) -> None: ...
     @property
     def recurrence(self) -> str: ...

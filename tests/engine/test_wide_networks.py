@@ -109,12 +109,6 @@ def test_marks_within_a_block(kernels, dtype):
     assert_array_equal(found["predictions"][:, :102], stepwise["predictions"][:, :102])
 
 
-def test_a_gap_in_the_series_is_the_same_in_blocks(kernels, dtype):
-    case = Runs(kernels, 1, IN_BLOCKS, dtype=dtype, **WIDE)
-    case.series[0, 60, 3] = np.nan
-    case.check_cuts(jobs=OPEN)
-
-
 def test_the_last_step_may_predict_the_row_after_the_series(kernels, dtype):
     case = Runs(kernels, 1, IN_BLOCKS, dtype=dtype, **WIDE)
     expected = case.run("open_loop")

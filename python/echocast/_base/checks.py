@@ -231,7 +231,9 @@ def shaped(
     """A float64 array of that shape (None is any length but 0) whose values `dtype` can hold."""
     array = real_array(name, value)
     lengths = zip(array.shape, shape, strict=False)
-    if array.ndim != len(shape) or any(have != (want or have or 1) for have, want in lengths):
+    if array.ndim != len(shape) or any(
+        have != ((have or 1) if want is None else want) for have, want in lengths
+    ):
         remedy = "Transpose it." if array.shape[::-1] == shape else "Give an array of that shape."
         wanted = str(shape).replace("None", "any")
         raise ValueError(f"{name} has shape {array.shape}, but {wanted} is needed. {remedy}")

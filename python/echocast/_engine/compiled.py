@@ -69,6 +69,7 @@ class Field(NamedTuple):
     writes: Array
     shares_readout: bool
     others: list[Dynamics]
+    held: Array  # the standardised value of each column that is not predicted, or NaN
 
 
 def stored_for_speed(W: Matrix, sparse: bool | None) -> Matrix:
@@ -121,7 +122,9 @@ def compile_network(
         others = [_reservoir(each, dtype, sparse) for each in field.others]
         patches = field.reads, field.writes, field.shares_readout, others
     reservoir = _reservoir(dynamics, dtype, sparse)
-    return kernels_for(dtype).Network(*reservoir, *wiring, features, patches)
+    return kernels_for(dtype).Network(
+        *reservoir, *wiring, features, patches, field.held if field else None
+    )
 
 
 def _reservoir(dynamics: Dynamics, dtype: str, sparse: bool | None) -> "_Reservoir":

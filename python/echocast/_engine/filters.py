@@ -178,7 +178,7 @@ class Filters:
         mixes = rng.standard_normal((len(self.states), count, size)) / size**0.5
         mixes += (1 - mixes.sum(axis=2, keepdims=True)) / size
         return [
-            np.einsum("sce,se...->sc...", mixes, each).reshape(-1, *each.shape[2:])
+            np.einsum("sce,se...->sc...", mixes, each).reshape(len(each) * count, *each.shape[2:])
             for each in (self.states, self.windows)
         ]
 

@@ -44,6 +44,7 @@ def jacobian(model: Model, u: Array, r: Array, with_state: bool, threads: int) -
         if with_state:
             writes, reads = np.append(writes, columns + own), np.append(reads, inputs + own)
         result[:, writes[:, None], reads[reads >= 0]] = block[..., reads >= 0]
+    result[:, np.flatnonzero(input_map.is_held)] = 0
     return result
 
 

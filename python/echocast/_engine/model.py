@@ -114,6 +114,7 @@ class Model:
                 list(vars(self.network.hyper).values()),
                 () if gains is None else gains,
                 (np.count_nonzero(links), links.max(initial=0), links.min(initial=0)),
+                input_map.layout.axes if input_map.layout else (),
                 *(reservoir.Win for reservoir, _ in self.network.others),
             ]
         )

@@ -180,7 +180,8 @@ class Network(Compiled["_Network"]):
         dynamics = with_gains(reservoir.dynamics(self.hyper), self.gains)
         input_map, field = self.input_map, None
         if layout := input_map.layout:
-            field = Field(input_map.reads, layout.writes, layout.shared, self.other_dynamics)
+            held = np.where(input_map.is_held, input_map.standardised_extent[0], np.nan)
+            field = Field(input_map.reads, layout.writes, layout.shared, self.other_dynamics, held)
         wiring, kind = input_map.wiring, self.feature_map.kind
         return compile_network(dynamics, reservoir.dtype, reservoir.sparse, wiring, kind, field)
 

@@ -99,6 +99,11 @@ class InputMap:
     def varying(self) -> Array:
         return self.extent[1] > self.extent[0]
 
+    @property
+    def is_held(self) -> Array:
+        """The constant columns of a field with one readout, which cannot tell them from others."""
+        return ~self.varying & bool(self.layout and self.layout.shared)
+
     @cached
     def reads_all(self) -> bool:
         return self.observed == tuple(range(self.columns))

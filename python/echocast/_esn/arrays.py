@@ -60,6 +60,23 @@ def read_series(
     return read(name, value, most_axes=3)
 
 
+def refuse_grids(name: str, value: object, grid: tuple[int, ...] | None) -> None:
+    """Pictures of (H, W) would be read as a batch of series."""
+    shape = getattr(value, "shape", None)
+    if (
+        grid
+        and min(grid) > 1
+        and isinstance(shape, tuple)
+        and len(shape) > 2
+        and shape[-2:] == grid
+    ):
+        raise ValueError(
+            f"{name} has shape {shape}, but with grid_shape={grid} each time is one row of "
+            f"{grid[0] * grid[1]} columns. Flatten the last two axes, as by "
+            f".reshape{(*shape[:-2], -1)}."
+        )
+
+
 def read_exog(
     name: str, value: object, columns: int | None, members: int, may_branch: bool = False
 ) -> Series:

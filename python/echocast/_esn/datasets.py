@@ -11,6 +11,7 @@ from echocast._esn.arrays import (
     column_names,
     read_exog,
     read_series,
+    refuse_grids,
     require_aligned,
     transpose_hint,
 )
@@ -25,6 +26,7 @@ _PARAMETER_DAMPING = 10
 
 
 def read_dataset(settings: Settings, data: object, exog: object) -> Dataset:
+    refuse_grids("data", data, settings.grid_shape)
     names = Names(column_names(data), column_names(exog))
     try:
         series = read_series("data", by_name(data, names.series), settings.N_dim, settings.dtype)
@@ -90,7 +92,7 @@ def _with_parameters(exog: Series | None, parameters: Array, series: Series) -> 
 def _refuse_transposed(series: Series, settings: Settings) -> None:
     rows, columns = max(series.lengths), series.columns
     too_short = columns > rows and rows <= settings.N_wash + 1
-    if settings.N_dim is None and (too_short or columns > 10 * rows):
+    if settings.N_dim is None and not settings.grid_shape and (too_short or columns > 10 * rows):
         raise ValueError(
             f"data has {rows} rows and {columns} columns. {transpose_hint('data', series.shape)} "
             f"If it really has that many columns, say so with N_dim={columns}."

@@ -10,6 +10,7 @@ from echocast._engine.filters import Errors
 from echocast._engine.model import Model
 from echocast._engine.series import Names
 from echocast._engine.state import StreamState
+from echocast._esn.arrays import refuse_grids
 from echocast._esn.settings import Settings
 from echocast._fit.fields import keywords
 from echocast._fit.options import checked_grid
@@ -32,7 +33,7 @@ def resized(settings: Settings, model: Model, sites: object) -> tuple[Settings, 
     columns = math.prod(grid)
     rules.input_count("The number of sites times lags", columns * len(input_map.lags))
     axes = tuple(axis._replace(sites=size) for axis, size in zip(layout.axes, grid, strict=True))
-    first = np.zeros(columns, int)  # every site has the values of the first
+    first = np.full(columns, input_map.varying.argmax())  # all sites are like the first that varies
     others = np.arange(input_map.columns, input_map.scaling.shape[1])
     input_map = replace(
         input_map,
@@ -57,20 +58,23 @@ def resized(settings: Settings, model: Model, sites: object) -> tuple[Settings, 
 def for_rows(settings: Settings, model: Model, value: object) -> tuple[Settings, Model]:
     """Resized if it is a shared line or ring, and the rows or state are those of a longer one."""
     layout = model.input_map.layout
+    if layout and len(layout.axes) == 2:
+        refuse_grids("history or data", value, layout.grid)
     if not (layout and layout.shared and len(layout.axes) == 1):
         return settings, model
+    table = value[0] if isinstance(value, list | tuple) and value else value
     if isinstance(value, StreamState):
-        shape = np.shape(value.window)[-1:]
-    else:
-        table = value[0] if isinstance(value, list | tuple) and value else value
-        shape = getattr(table, "shape", ())
-        if isinstance(table, list | tuple):
-            shape = checks.any_array("The rows", table).shape
-        is_named = hasattr(table, "iloc") and bool(model.names.series)
-        # With as many rows as there were columns, it is more likely to be transposed.
-        if is_named or len(shape) < (2 if table is value else 1) or shape[-2:-1] == layout.grid:
-            return settings, model
-    if not shape or shape[-1] <= layout.grid[0]:
+        table = value.window
+    elif hasattr(table, "iloc") and model.names.series:  # it is read by name
+        return settings, model
+    shape = getattr(table, "shape", None)
+    if isinstance(table, list | tuple) and not isinstance(value, StreamState):
+        shape = checks.any_array("history or data", table).shape
+    if not isinstance(shape, tuple) or len(shape) < (2 if table is value else 1):
+        return settings, model
+    # With as many rows as there were columns, it is more likely to be transposed.
+    is_transposed = shape[-2:-1] == layout.grid and not isinstance(value, StreamState)
+    if is_transposed or shape[-1] <= layout.grid[0]:
         return settings, model
     known = vars(model).get("_resized")
     if not known or known[0] is not settings or known[2].input_map.columns != shape[-1]:

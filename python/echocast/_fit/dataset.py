@@ -41,19 +41,17 @@ class Dataset:
         """Patches that share their weights share one scaling too: that of all sites together."""
         input_map = replace(self.input_map, layout=layout)
         if layout.shared:
-            columns, scaling = input_map.columns, input_map.scaling.copy()
-            (means, deviations), (lows, highs) = input_map.output_scaling, input_map.extent
-            low, high = lows.min(), highs.max()
-            if high > low:
-                # Divided by the range, the squares neither overflow nor vanish.
-                spreads = np.array([means - means.mean(), deviations * input_map.varying]) / (
-                    high - low
-                )
-                deviation = (high - low) * np.sqrt(np.square(spreads).sum() / columns)
-                scaling[:, :columns] = [[means.mean()], [deviation]]
-            input_map = replace(
-                input_map, scaling=scaling, extent=np.tile([[low], [high]], columns)
-            )
+            varying, scaling = input_map.varying, input_map.scaling.copy()
+            counted = varying if varying.any() else np.arange(1)  # constant columns are held
+            means, deviations = input_map.output_scaling[:, counted]
+            # Divided by the largest, the squares neither overflow nor vanish.
+            spreads = np.array([means - means.mean(), deviations])
+            size = np.abs(spreads).max()
+            deviation = size * np.sqrt(np.square(spreads / size).sum() / len(means))
+            scaling[:, : input_map.columns] = [[means.mean()], [deviation]]
+            lows, highs = input_map.extent[:, counted]
+            extent = np.where(varying, [[lows.min()], [highs.max()]], input_map.extent)
+            input_map = replace(input_map, scaling=scaling, extent=extent)
         return replace(self, input_map=input_map)
 
     @property

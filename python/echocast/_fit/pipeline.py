@@ -105,7 +105,7 @@ class Training:
         self.network = Network(data.input_map, reservoir, options.feature_map, hyper)
         # After a pass over the data, each segment's state at the end of its fitted rows.
         self.states = self.network.at_rest(len(data.series))
-        if options.calibration:
+        if options.calibration and reservoir.units:
             gains = options.calibration.learn(self.network.dynamics, self._inputs())
             self.network = replace(self.network, gains=gains)
 

@@ -89,12 +89,15 @@ def _with_own_patches(arrays: Mapping[str, Array], settings: Settings, layout: L
         layout.axes,
         tuple(f"patch{at}_" for at in range(min(layout.patches, len(arrays)))),
     )
-    _require_known({key: value for key, value in arrays.items() if not key.startswith(prefixes)})
+    _require_known(
+        {key: value for key, value in arrays.items() if not str(key).startswith(prefixes)}
+    )
     parts = [_convert(with_prefix(f"patch{at}", arrays))[1] for at in range(layout.patches)]
     middle = slice(axis.halo, axis.halo + axis.patch)
     for part in parts:
-        if part.reservoir.Win.shape != (settings.N_units, axis.window + 1):
-            raise ValueError(f"a patch has a Win of shape {part.reservoir.Win.shape}")
+        has_window = part.input_map.reads_all and part.input_map.columns == axis.window
+        if not has_window or part.reservoir.Win.shape != (settings.N_units, axis.window + 1):
+            raise ValueError(f"a patch's Win and observed_idx are not those of {axis.window} sites")
     scaling = np.hstack([part.input_map.scaling[:, middle] for part in parts])
     every = tuple(range(scaling.shape[1]))
     input_map = fields.laid_out(InputMap((1,), every, scaling, assumed_extent(scaling)), layout)

@@ -74,7 +74,7 @@ def _read_model(arrays: Mapping[str, Array], header: Header, settings: Settings)
         takes_rho=checks.flag("takes_rho", header["takes_rho"]),
     )
     hyper = records.read(Hyperparameters, header["hyperparameters"])
-    gains = take(arrays, "gains", 3, n) if settings.calibration else None
+    gains = take(arrays, "gains", 3, n) if settings.calibration and n else None
     network = Network(input_map, reservoir, settings.feature_map, hyper, gains)
     network = fields.with_others(header, arrays, network)
     model = Model(

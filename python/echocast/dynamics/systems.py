@@ -108,7 +108,11 @@ def kuramoto_sivashinsky_2d(
     squares = np.square(waves).sum(axis=0)
 
     def steepening(modes: Array) -> Array:
-        return -0.5 * np.fft.rfft2(np.square(np.fft.irfft2(1j * waves * modes, shape)).sum(axis=0))
+        slopes = np.fft.irfft2(1j * waves * modes, shape)
+        change = -0.5 * np.fft.rfft2(np.square(slopes).sum(axis=0))
+        # The first column can hold an imaginary field, which would grow from rounding errors.
+        change[:, 0] -= (modes[:, 0] - modes[-np.arange(sites), 0].conj()) / 2
+        return change
 
     modes = np.fft.rfft2(_generator(seed).normal(0, 0.1, shape))
     path = _path(modes, squares - squares**2 - 0.05, steepening, dt)
