@@ -1,5 +1,7 @@
 """A caller's training data: checked, thinned and split into washout, fit and test rows."""
 
+import math
+
 import numpy as np
 
 from echocast._base import checks, rules
@@ -92,7 +94,8 @@ def _with_parameters(exog: Series | None, parameters: Array, series: Series) -> 
 def _refuse_transposed(series: Series, settings: Settings) -> None:
     rows, columns = max(series.lengths), series.columns
     too_short = columns > rows and rows <= settings.N_wash + 1
-    if settings.N_dim is None and not settings.grid_shape and (too_short or columns > 10 * rows):
+    is_stated = settings.N_dim is not None or math.prod(settings.grid_shape or [0]) == columns
+    if not is_stated and (too_short or columns > 10 * rows):
         raise ValueError(
             f"data has {rows} rows and {columns} columns. {transpose_hint('data', series.shape)} "
             f"If it really has that many columns, say so with N_dim={columns}."

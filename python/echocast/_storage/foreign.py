@@ -97,7 +97,7 @@ def _with_own_patches(arrays: Mapping[str, Array], settings: Settings, layout: L
     for part in parts:
         has_window = part.input_map.reads_all and part.input_map.columns == axis.window
         if not has_window or part.reservoir.Win.shape != (settings.N_units, axis.window + 1):
-            raise ValueError(f"a patch's Win and observed_idx are not those of {axis.window} sites")
+            raise ValueError(f"a patch's shape is not that of a window of {axis.window} sites")
     scaling = np.hstack([part.input_map.scaling[:, middle] for part in parts])
     every = tuple(range(scaling.shape[1]))
     input_map = fields.laid_out(InputMap((1,), every, scaling, assumed_extent(scaling)), layout)
