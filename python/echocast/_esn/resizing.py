@@ -1,6 +1,7 @@
 """Runs the shared patches of a trained field on a field of another size."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from echocast._engine.filters import Errors
 from echocast._engine.model import Model
 from echocast._engine.series import Names
 from echocast._engine.state import StreamState
-from echocast._esn.arrays import refuse_grids
+from echocast._esn.arrays import column_names, refuse_grids
 from echocast._esn.settings import Settings
 from echocast._fit.fields import keywords
 from echocast._fit.options import checked_grid
@@ -65,18 +66,33 @@ def for_rows(settings: Settings, model: Model, value: object) -> tuple[Settings,
     table = value[0] if isinstance(value, list | tuple) and value else value
     if isinstance(value, StreamState):
         table = value.window
-    elif hasattr(table, "iloc") and model.names.series:  # it is read by name
-        return settings, model
+    elif hasattr(table, "iloc") and model.names.series and not _has_more_sites(model, table):
+        return settings, model  # it is read by name
     shape = getattr(table, "shape", None)
     if isinstance(table, list | tuple) and not isinstance(value, StreamState):
         shape = checks.any_array("history or data", table).shape
     if not isinstance(shape, tuple) or len(shape) < (2 if table is value else 1):
         return settings, model
+    if shape[-1] == layout.grid[0]:
+        return settings, model
     # With as many rows as there were columns, it is more likely to be transposed.
     is_transposed = shape[-2:-1] == layout.grid and not isinstance(value, StreamState)
-    if is_transposed or shape[-1] <= layout.grid[0]:
-        return settings, model
+    if is_transposed or shape[-1] < layout.grid[0]:
+        if len(shape) < 2 or isinstance(value, StreamState):
+            return settings, model
+        hint = "If time is not its first axis, transpose it with .T. " if is_transposed else ""
+        raise ValueError(
+            f"history or data has shape {shape}, not (time, {layout.grid[0]}). {hint}For a field "
+            f"of {shape[-1]} sites, use esn.resized({shape[-1]})."
+        )
     known = vars(model).get("_resized")
     if not known or known[0] is not settings or known[2].input_map.columns != shape[-1]:
         known = vars(model)["_resized"] = settings, *resized(settings, model, shape[-1])
     return known[1:]
+
+
+def _has_more_sites(model: Model, table: object) -> bool:
+    """Whether a table has further columns, and all its names differ from ours only in digits."""
+    ours, theirs = model.names.series, column_names(table)
+    stems = [{re.sub(r"[\d.-]+", "", name) for name in names} for names in (ours, theirs)]
+    return len(theirs) > len(ours) and stems[0] == stems[1]

@@ -1,11 +1,12 @@
 """Decides whether a series is trained as a field, and with what layout and size."""
 
+import functools
 from concurrent.futures import Executor
 from dataclasses import replace
 
 from echocast._base import checks
 from echocast._engine.fields.layout import Layout
-from echocast._engine.model import Model
+from echocast._engine.model import Model, SearchRecord
 from echocast._fit import denoising
 from echocast._fit.dataset import Dataset
 from echocast._fit.fields.keywords import layout_of
@@ -20,10 +21,11 @@ from echocast._fit.tuning.splits import Strategy
 _FEWEST_COLUMNS, _FEWEST_ROWS = 16, 100
 # A reservoir's size is bounded by the multiplications of the fit, by the bytes of readouts that are
 # not shared, and by the samples for each unit.
-_WORK, _BYTES, _SAMPLES_PER_UNIT = 5e11, 6e8, 20
+_WORK, _BYTES, _SAMPLES_PER_UNIT = 5e11, 6e8, 30
 _FEWEST_UNITS, _MOST_UNITS = 50, 800
 # One reservoir is not tried on more columns than this, if the patches have reached this score.
 _MOST_PLAIN_COLUMNS, _GOOD_SCORE = 64, -0.5
+_EXACT_SCORE = -4  # of one reservoir, which leaves patches nothing to gain
 _CLEAR_LEAD = 0.05  # in the search's score
 
 
@@ -46,20 +48,32 @@ def train(
 
     if options.asks_for_patches:
         return with_patches(_asked_for(options, data))
-    layout = _found(options, data)
-    if layout is None:
+
+    @functools.cache
+    def whole() -> Model:
         require_room(plain, data)
         return denoising.train(plain, data, strategy, n_seeds, executor)
+
+    if (layout := _found(options, data)) is None:
+        return whole()
+    is_wide, has_usual_score = (
+        data.series.columns > _MOST_PLAIN_COLUMNS,
+        not options.validation_metric,
+    )
+    if not is_wide and has_usual_score and _record(whole()).score < _EXACT_SCORE:
+        return whole()
     model = with_patches(layout)
-    assert model.search
-    score = model.search.score
-    is_good = not options.validation_metric and score < _GOOD_SCORE
-    if is_good and data.series.columns > _MOST_PLAIN_COLUMNS:
+    record = _record(model)
+    if is_wide and has_usual_score and record.score < _GOOD_SCORE:
         return model
-    whole = denoising.train(plain, data, strategy, n_seeds, executor)
-    assert whole.search
-    lead = _CLEAR_LEAD * (abs(whole.search.score) if options.validation_metric else 1)
-    return model if model.search.has_skill and score < whole.search.score - lead else whole
+    bar = _record(whole()).score
+    bar -= _CLEAR_LEAD * (1 if has_usual_score else abs(bar))
+    return model if record.has_skill and record.score < bar else whole()
+
+
+def _record(model: Model) -> SearchRecord:
+    assert model.search
+    return model.search
 
 
 def _asked_for(options: TrainingOptions, data: Dataset) -> Layout:

@@ -10,7 +10,7 @@ from echocast._fit.fields.trials import Trials
 from echocast._fit.options import TrainingOptions
 
 _HALOS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
-_MOST_INPUTS = 600
+_MOST_INPUTS, _MOST_VARIABLES = 600, 4
 # Shares of the error: what a wider halo must get below, and what a less usual kind of layout must.
 _WORTH_WIDENING, _WORTH_CHANGING = 0.97, 0.8
 
@@ -22,9 +22,12 @@ class Probe:
         self._options, self._lags = options, len(data.input_map.lags)
         self._given = layout_of(options, data.series.columns)
         self._error = functools.cache(Trials(data, options.threads).error)
+        self._variables = (
+            1 if options.patch_size or len(self._given.axes) > 1 else self._interleaved()
+        )
 
     def best(self) -> Layout:
-        layout = self._best_halo(self._best_kind(2))
+        layout = self._best_halo(self._best_kind(2 * self._variables))
         other = self._best_kind(max(axis.halo for axis in layout.axes))
         return layout if other == layout else min(layout, self._best_halo(other), key=self._error)
 
@@ -33,6 +36,17 @@ class Probe:
         alone = replace(layout, axes=tuple(axis._replace(halo=0) for axis in layout.axes))
         bar = self._error(layout) / _WORTH_WIDENING
         return self._error(alone) > bar and self._error(layout, True) > bar
+
+    def _interleaved(self) -> int:
+        """How many variables take turns along a line. A shared patch must hold whole sets."""
+        (axis,), errors = self._given.axes, {}
+        for count in range(1, _MOST_VARIABLES + 1):
+            if count == 1 or (axis.sites % count == 0 and axis.sites >= 4 * max(count, axis.halo)):
+                tried = axis._replace(
+                    patch=count, halo=min(_MOST_VARIABLES, (axis.sites - count) // 2)
+                )
+                errors[count] = self._error(Layout((tried,), True)) / _WORTH_CHANGING**count
+        return min(errors, key=errors.__getitem__)
 
     def _best_kind(self, halo: int) -> Layout:
         """With or without sharing and wrapping round, unless the caller gave those or the patch."""
@@ -78,9 +92,10 @@ class Probe:
             wanted = halo if options.halo is None else given.halo
             if options.patch_size is None:
                 room = axis.sites - (2 if axis.periodic else 1) * given.halo
-                most = max(min(2 * wanted / 3, axis.sites / 4, room), 1)
-                axis = axis._replace(
-                    patch=max(size for size in divisors(axis.sites) if size <= most)
-                )
-            axes.append(axis._replace(halo=min(wanted, widest_halo(axis))))
+                most = max(min(2 * wanted / 3, axis.sites / 4, room), self._variables)
+                sizes = [size for size in divisors(axis.sites) if size % self._variables == 0]
+                axis = axis._replace(patch=max(size for size in sizes if size <= most))
+            # Lines get no wider halos than rings, or they would win by that alone.
+            widest = widest_halo(axis._replace(periodic=axis.periodic or options.halo is None))
+            axes.append(axis._replace(halo=min(wanted, widest)))
         return replace(layout, axes=tuple(axes))

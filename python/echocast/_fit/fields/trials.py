@@ -68,7 +68,11 @@ class Trials:
                 break
         shares = (errors + 1e-12) * input_map.output_scaling[1][writes] / self._steps[writes]
         varying = self._data.input_map.varying[writes]
-        return float(np.exp(np.log(shares[varying]).mean())) if varying.any() else np.inf
+        if not varying.any():
+            return np.inf
+        # A column that is forecast worse than by its last value, as a clock is by shared weights,
+        # would take the others with it.
+        return float(np.exp(np.log(shares[varying]).mean()) * max(shares[varying].max(), 1))
 
     def _errors(self, input_map: InputMap, inputs: Array, noise: Array, targets: Array) -> Array:
         """(patches, sites of each) on the last fifth of arrays of (time, patches, ...)."""
