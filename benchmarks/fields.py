@@ -127,7 +127,7 @@ def speeds() -> None:
     print(f"\ndgemm: {peak / 1e9:.0f} GFLOP/s (target: a ratio of 3, or 70% of that)")
     cases = [(LORENZ, Layout(40, 1, 6, 1500, 0.5)), (FLAME, Layout(512, 8, 14, 1500, 0.5))]
     cases.append((_flame(60, 96, 0.088), Layout(96, 4, 6, 300, 0.5)))
-    rows = {layout: system.make(3000, system.dt) for system, layout in cases}
+    rows = {layout: system.make(2000, system.dt) for system, layout in cases}
 
     def fit(layout: Layout, tikh: float = field_peers.TIKH) -> EchoStateNetwork:
         given = {"rho": layout.rho, "sigma_in": layout.sigma_in, "tikh": tikh, "noise": 0.01}
@@ -153,7 +153,7 @@ def speeds() -> None:
         work = 2 * layout.patches * layout.units * (layout.window + layout.patch)
         add(table, layout, sized(fit(layout).forecast), theirs, work)
 
-    table = Table("Training a field on 3,000 rows, s", 1, names, 3)
+    table = Table("Training a field on 2,000 rows, s", 1, names, 3)
     for layout, data in rows.items():
         theirs = {}
         for peer in peers:

@@ -4,6 +4,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from echocast import EchoStateNetwork
 from echocast.dynamics import kuramoto_sivashinsky_2d, lorenz96
@@ -192,3 +193,41 @@ def test_a_local_nvar_needs_no_hyperparameters(ring):
     esn = EchoStateNetwork(**NVAR | RING, n_threads=1).train(ring[:500])
     assert rms(esn.forecast(5) - ring[500:505]) < 0.05 * ring.std()
     assert not any(name in esn.training_summary() for name in ("rho", "sigma_in"))
+
+
+def test_variables_that_take_turns_share_a_patch():
+    rows = lorenz96(330, sites=12)
+    both = np.stack([rows, np.tanh(rows / 4) * 5], axis=2).reshape(len(rows), -1)
+    esn = EchoStateNetwork(halo=6, **QUICK).train(both[:300])
+    assert esn.shared
+    assert esn.patch_size % 2 == 0
+
+
+def test_a_clock_beside_a_field_shares_no_weights(ring):
+    table = np.column_stack([0.02 * np.arange(300), ring[:300]])
+    assert not EchoStateNetwork(halo=3, **QUICK).train(table).shared
+
+
+def test_one_reservoir_stays_where_it_is_exact():
+    assert EchoStateNetwork(n_threads=1).train(field(300, 16, noise=0)).patch_size is None
+
+
+def test_a_wider_table_is_a_longer_ring_only_if_its_names_say_so():
+    def table(sites):
+        return pd.DataFrame(field(100, sites)).add_prefix("site ")
+
+    esn = untrained().train(table(12))
+    assert esn.forecast(3, table(24)).shape == (3, 24)
+    assert esn.forecast(3, table(12).assign(hour=1.0, day=2.0)).shape == (3, 12)
+
+
+def test_a_masked_site_keeps_its_value_and_ties_the_field_to_its_size():
+    rows = field()
+    rows[:, 5] = 0
+    esn = untrained().train(rows)
+    for same in esn, esn.resized(12):
+        assert_allclose(same.forecast(20, rows)[:, 5], 0, atol=1e-12)
+    assert_allclose(esn.stream().ensemble(19, noise=0.1).forecast(5)[..., 5], 0, atol=1e-12)
+    assert not esn.jacobian(rows[:1].T, np.zeros((esn.N_r, 1)))[5].any()
+    with pytest.raises(ValueError, match=r"constant columns \[5\]"):
+        esn.forecast(1, field(100, 24))

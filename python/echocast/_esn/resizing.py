@@ -31,10 +31,18 @@ def resized(settings: Settings, model: Model, sites: object) -> tuple[Settings, 
             f"sites must be of the form {layout.grid if len(layout.axes) > 1 else layout.grid[0]}, "
             f"as in training, got {checks.show(sites)}."
         )
+    if grid == layout.grid:
+        return settings, model
+    if input_map.is_held.any() and input_map.varying.any():
+        raise ValueError(
+            f"A field of {checks.show(sites)} sites has no place for the constant columns "
+            f"{checks.show(np.flatnonzero(input_map.is_held).tolist())} of the training data, "
+            "which the patches hold fixed. Train on a field of that size, or on one without them."
+        )
     columns = math.prod(grid)
     rules.input_count("The number of sites times lags", columns * len(input_map.lags))
     axes = tuple(axis._replace(sites=size) for axis, size in zip(layout.axes, grid, strict=True))
-    first = np.full(columns, input_map.varying.argmax())  # all sites are like the first that varies
+    first = np.zeros(columns, int)  # every site has the values of the first
     others = np.arange(input_map.columns, input_map.scaling.shape[1])
     input_map = replace(
         input_map,
