@@ -40,7 +40,7 @@ def _flame(length: float, sites: int, exponent: float) -> System:
 LORENZ, FLAME = _lorenz96(40, 10, 0.01, 2.27), _flame(200, 512, 0.094)
 CHOSEN = {
     LORENZ: {"patch_size": 1, "halo": 6, "N_units": 1500},
-    FLAME: {"patch_size": 8, "halo": 14, "N_units": 1500},
+    FLAME: {"patch_size": 8, "halo": 14, "N_units": 1200},
 }
 
 
@@ -125,7 +125,7 @@ def speeds() -> None:
     peers, peak = field_peers.present(), _dgemm_rate()
     names = [peer.name for peer in peers]
     print(f"\ndgemm: {peak / 1e9:.0f} GFLOP/s (target: a ratio of 3, or 70% of that)")
-    cases = [(LORENZ, Layout(40, 1, 6, 1500, 0.5)), (FLAME, Layout(512, 8, 14, 1500, 0.5))]
+    cases = [(LORENZ, Layout(40, 1, 6, 1500, 0.5)), (FLAME, Layout(512, 8, 14, 1200, 0.5))]
     cases.append((_flame(60, 96, 0.088), Layout(96, 4, 6, 300, 0.5)))
     rows = {layout: system.make(2000, system.dt) for system, layout in cases}
 

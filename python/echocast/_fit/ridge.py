@@ -176,7 +176,7 @@ class QrRidge(Ridge):
     def __init__(self, rows: int, features: int, targets: int, threads: int) -> None:
         super().__init__(rows, features, targets, threads)
         # Each thread on its own rows is a third faster, where the rows repay the memory.
-        self._factors = self._accumulators(4200 if rows >= 64 * self.width else 1200)
+        self._factors = self._accumulators(4200 if rows >= 32 * self.width else 1200)
         if len(self._factors) > 1:
             self.block_limit = 2048
 
