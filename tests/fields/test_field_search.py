@@ -203,6 +203,7 @@ def test_variables_that_take_turns_share_a_patch():
     assert esn.patch_size % 2 == 0
 
 
+@pytest.mark.filterwarnings("ignore:No skill")
 def test_a_clock_beside_a_field_shares_no_weights(ring):
     table = np.column_stack([0.02 * np.arange(300), ring[:300]])
     assert not EchoStateNetwork(halo=3, **QUICK).train(table).shared

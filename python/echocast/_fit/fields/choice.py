@@ -21,8 +21,8 @@ from echocast._fit.tuning.splits import Strategy
 _FEWEST_COLUMNS, _FEWEST_ROWS = 16, 100
 # A reservoir's size is bounded by the multiplications of the fit, by the bytes of readouts that are
 # not shared, and by the samples for each unit.
-_WORK, _BYTES, _SAMPLES_PER_UNIT = 5e11, 6e8, 30
-_FEWEST_UNITS, _MOST_UNITS = 50, 800
+_WORK, _BYTES, _SAMPLES_PER_UNIT = 3e11, 6e8, 30
+_FEWEST_UNITS, _MOST_UNITS = 50, 600
 # One reservoir is not tried on more columns than this, if the patches have reached this score.
 _MOST_PLAIN_COLUMNS, _GOOD_SCORE = 64, -0.5
 _EXACT_SCORE = -4  # of one reservoir, which leaves patches nothing to gain
