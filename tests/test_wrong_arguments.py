@@ -40,6 +40,7 @@ from echocast.weights import registry
 from scipy import sparse
 from storage.test_foreign import foreign_arrays, parallel_arrays
 from support import waves
+from weights.test_feedback import REQUIRED
 
 PACKAGE = Path(echocast.__file__).parent
 DOCUMENTED_ERRORS = TypeError, ValueError, NotTrainedError, DivergenceError
@@ -278,7 +279,7 @@ def weight_calls():
                     good["eigenvalues"] = np.linspace(0, 1, 36)
                 if "tries" in entries[name]["parameters"]:
                     good["p"] = 0.3
-                yield Call(f"weights.{function.__name__}", function, good)
+                yield Call(f"weights.{function.__name__}", function, good | REQUIRED.get(name, {}))
     yield Call("weights.catalogue", weights.catalogue)
     yield Call("weights.spectral_radius", weights.spectral_radius, {"matrix": np.ones((3, 3))})
     yield Call(

@@ -33,7 +33,7 @@ def lattice(n, k):
 
 def test_the_catalogue_is_whole():
     listed = weights.catalogue()
-    assert (len(listed["recurrent"]), len(listed["feedback"])) == (32, 7)
+    assert (len(listed["recurrent"]), len(listed["feedback"])) == (32, 19)
     assert {name for name in NAMES if listed["recurrent"][name]["prescaled"]} == {
         *("orthogonal", "signed_permutation", "householder_orthogonal", "singular_spectrum"),
         *("eigen_spectrum", "fast_spectral_initialization", "simple_cycle_jumps", "multi_cycle"),

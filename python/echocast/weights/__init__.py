@@ -18,14 +18,29 @@ from echocast.weights.cycles import (
     simple_cycle_jumps_matrix,
     simple_cycle_matrix,
 )
-from echocast.weights.feedback import (
+from echocast.weights.feedback.chaotic import chebyshev_feedback, logistic_mapping_feedback
+from echocast.weights.feedback.drawn import (
     bernoulli_feedback,
-    minimal_init_feedback,
+    informed_init_feedback,
     normal_feedback,
     pseudo_diagonal_feedback,
+    random_binary_feedback,
+    random_feedback,
     uniform_feedback,
     weighted_init_feedback,
     zeros_feedback,
+)
+from echocast.weights.feedback.placed import (
+    chain_of_neurons_input_feedback,
+    dendrocycle_input_feedback,
+    opposite_anchors_feedback,
+    ring_window_feedback,
+)
+from echocast.weights.feedback.signs import (
+    binary_balanced_feedback,
+    chessboard_feedback,
+    minimal_init_feedback,
+    weighted_minimal_feedback,
 )
 from echocast.weights.initializers import FeedbackInitializer as FeedbackInitializer
 from echocast.weights.initializers import RecurrentInitializer as RecurrentInitializer
@@ -69,8 +84,12 @@ __all__ = [
     "band_matrix",
     "barabasi_albert_matrix",
     "bernoulli_feedback",
+    "binary_balanced_feedback",
     "block_diagonal_matrix",
     "catalogue",
+    "chain_of_neurons_input_feedback",
+    "chebyshev_feedback",
+    "chessboard_feedback",
     "chord_dendrocycle_matrix",
     "complete_matrix",
     "connected_erdos_renyi_matrix",
@@ -78,6 +97,7 @@ __all__ = [
     "cycle_jumps_matrix",
     "delay_line_backward_matrix",
     "delay_line_matrix",
+    "dendrocycle_input_feedback",
     "dendrocycle_matrix",
     "eigen_spectrum_matrix",
     "erdos_renyi_matrix",
@@ -85,18 +105,24 @@ __all__ = [
     "get_feedback_initializer",
     "get_recurrent_initializer",
     "householder_orthogonal_matrix",
+    "informed_init_feedback",
     "kleinberg_small_world_matrix",
+    "logistic_mapping_feedback",
     "minimal_init_feedback",
     "multi_cycle_matrix",
     "newman_watts_strogatz_matrix",
     "normal_feedback",
+    "opposite_anchors_feedback",
     "orthogonal_matrix",
     "pseudo_diagonal_feedback",
+    "random_binary_feedback",
+    "random_feedback",
     "random_matrix",
     "register_feedback_initializer",
     "register_recurrent_initializer",
     "regular_matrix",
     "ring_chord_matrix",
+    "ring_window_feedback",
     "self_loop_cycle_matrix",
     "signed_permutation_matrix",
     "simple_cycle_jumps_matrix",
@@ -108,6 +134,7 @@ __all__ = [
     "uniform_feedback",
     "watts_strogatz_matrix",
     "weighted_init_feedback",
+    "weighted_minimal_feedback",
     "zeros_feedback",
     "zeros_matrix",
 ]

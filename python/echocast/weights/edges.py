@@ -47,6 +47,11 @@ def random_signs(rng: Generator, shape: int | np.integer | tuple[int, ...]) -> A
     return 2 * rng.integers(2, size=shape, dtype=np.int8) - 1
 
 
+def alternating(indices: Array) -> Array:
+    """(-1)^index."""
+    return 1.0 - 2 * (indices & 1)
+
+
 def random_places(n: int, count: int, rng: Generator) -> tuple[Array, Array]:
     """The columns and rows of `count` distinct places in an n by n matrix."""
     require_room(count, stored_sparse=True)

@@ -64,7 +64,7 @@ class Initializer:
             )
         if builder.draw:
             checks.known_keywords(builder.name, options, [*builder.defaults, "seed", "dtype"])
-            checks.precision("dtype", options.pop("dtype", "float64"))  # ours are drawn in float64
+            checks.precision("dtype", options.pop("dtype", "float64"))  # the reservoir's applies
             # Checking consumes an iterator, so its checked items are kept in its place.
             checked = checked_parameters(builder.function, options)
             options |= {key: checked[key] for key in options if isinstance(options[key], Iterator)}
@@ -92,7 +92,7 @@ class Initializer:
         if "seed" in accepted and options.get("seed") is None:
             options["seed"] = seed
         if builder.draw:
-            return builder.draw(*sizes, **options)
+            return builder.draw(*sizes, **options | {"dtype": dtype})
         if "dtype" in accepted:
             options.setdefault("dtype", dtype)
         names = ["n"] if registry.axes == 1 else ["units", "inputs"]

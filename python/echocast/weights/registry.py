@@ -52,9 +52,10 @@ class Registry:
     def built_in(
         self, *, prescaled: bool = False, radius: Callable[..., float | None] | None = None
     ) -> Callable[[Draw], Callable[..., PublicMatrix]]:
-        """Turn `name_suffix(sizes, [rng], parameters)` into a registered public function.
+        """Turn `name_suffix(sizes, [rng], [dtype], parameters)` into a registered public function.
 
-        The public function takes `seed` and `dtype` in place of `rng`, and checks every argument.
+        The public function takes `seed` and `dtype` by keyword, and checks every argument. A recipe
+        returns float64, and takes `dtype` only if rounding decides its values.
         """
 
         def register(recipe: Draw) -> Callable[..., PublicMatrix]:
@@ -64,7 +65,7 @@ class Registry:
             @functools.wraps(recipe)
             def public(*args: object, dtype: object = "float64", **kwargs: object) -> PublicMatrix:
                 dtype = checks.precision("dtype", dtype)
-                matrix = in_public_form(draw(*args, **kwargs))
+                matrix = in_public_form(draw(*args, dtype=dtype, **kwargs))
                 checks.finite(recipe.__name__, entries(matrix), float(np.finfo(dtype).max))
                 return cast(PublicMatrix, matrix.astype(dtype, copy=False))
 
@@ -155,7 +156,7 @@ def _public_signature(recipe: Draw) -> inspect.Signature:
     parameters = [
         parameter.replace(annotation=parameter.empty)
         for name, parameter in inspect.signature(recipe).parameters.items()
-        if name != "rng"
+        if name not in ("rng", "dtype")
     ]
     for name, default in ("seed", None), ("dtype", "float64"):
         parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default))
@@ -163,7 +164,7 @@ def _public_signature(recipe: Draw) -> inspect.Signature:
 
 
 def _with_checks(recipe: Draw, signature: inspect.Signature, axes: int) -> Draw:
-    is_random = "rng" in inspect.signature(recipe).parameters
+    takes = inspect.signature(recipe).parameters
 
     def draw(*args: object, **kwargs: object) -> Matrix:
         checks.known_keywords(recipe.__name__, kwargs, signature.parameters)
@@ -174,13 +175,14 @@ def _with_checks(recipe: Draw, signature: inspect.Signature, axes: int) -> Draw:
         bound.apply_defaults()
         arguments = checked_parameters(recipe, bound.arguments)
         seed = arguments.pop("seed")
-        del arguments["dtype"]
+        if "dtype" not in takes:
+            del arguments["dtype"]
         for size in list(arguments)[:axes]:
             arguments[size] = rules.unit_count(size, arguments[size])
         if axes == 2:
             require_room(arguments["rows"] * arguments["columns"])
-        rng = {"rng": np.random.default_rng(seed)} if is_random else {}
-        with np.errstate(over="ignore", invalid="ignore"):
+        rng = {"rng": np.random.default_rng(seed)} if "rng" in takes else {}
+        with np.errstate(all="ignore"):
             matrix = recipe(**arguments, **rng)
             overflows = not np.isfinite(entries(matrix).sum())
         if overflows:

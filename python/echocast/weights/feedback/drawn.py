@@ -1,6 +1,5 @@
-"""Builders of the input matrix Win, (units, inputs). Each is multiplied by `input_scaling`."""
+"""Input matrices with random entries. Each is multiplied by `input_scaling`."""
 
-from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -8,12 +7,12 @@ from numpy.random import Generator
 
 from echocast._base import checks, rules
 from echocast._base.checks import Array
-from echocast._base.rules import Count, Flag, NonNegative, Probability, Real
+from echocast._base.rules import Flag, NonNegative, Probability, Real
+from echocast.weights.edges import random_signs
 from echocast.weights.matrices import Matrix
 from echocast.weights.registry import FEEDBACK
 
 Connectivity = Annotated[float | None, rules.optional(rules.fraction)]
-SignRule = Annotated[str, partial(checks.choice, options=["none", "bernoulli", "regular"])]
 
 
 def _thinned(values: Array, connectivity: float | None, rng: Generator) -> Array:
@@ -24,11 +23,17 @@ def _thinned(values: Array, connectivity: float | None, rng: Generator) -> Array
     return values * rng.permuted(np.repeat(kept[:, None], values.shape[1], axis=1), axis=0)
 
 
-def _in_blocks(shape: tuple[int, int], lengths: Array, values: Array) -> Array:
+def in_blocks(shape: tuple[int, int], lengths: Array, values: Array) -> Array:
     """Column j fills the j-th run of rows, whose lengths are given."""
     matrix = np.zeros(shape)
     matrix[np.arange(len(values)), np.repeat(np.arange(shape[1]), lengths)] = values
     return matrix
+
+
+def block_length(name: str, rows: int, columns: int) -> int:
+    """The number of units for each input, where all have as many and none is shared."""
+    checks.integer(f"With {columns} inputs, {name}'s number of units", rows, columns)
+    return rows // columns
 
 
 @FEEDBACK.built_in()
@@ -76,6 +81,20 @@ def bernoulli_feedback(
 
 
 @FEEDBACK.built_in()
+def random_feedback(rows: int, columns: int, rng: Generator, input_scaling: Real = 1.0) -> Matrix:
+    """Independent and uniform between -1 and 1."""
+    return input_scaling * rng.uniform(-1, 1, (rows, columns))
+
+
+@FEEDBACK.built_in()
+def random_binary_feedback(
+    rows: int, columns: int, rng: Generator, input_scaling: Real = 1.0
+) -> Matrix:
+    """+1 or -1, each as likely."""
+    return input_scaling * random_signs(rng, (rows, columns)).astype(float)
+
+
+@FEEDBACK.built_in()
 def pseudo_diagonal_feedback(
     rows: int, columns: int, rng: Generator, binarize: Flag = False, input_scaling: Real = 1.0
 ) -> Matrix:
@@ -84,7 +103,7 @@ def pseudo_diagonal_feedback(
     values = rng.uniform(-1, 1, long)
     lengths = np.full(short, long // short)
     lengths[: long % short] += 1
-    matrix = _in_blocks((long, short), lengths, np.copysign(1, values) if binarize else values)
+    matrix = in_blocks((long, short), lengths, np.copysign(1, values) if binarize else values)
     return input_scaling * (matrix if rows >= columns else matrix.T)
 
 
@@ -93,29 +112,40 @@ def weighted_init_feedback(
     rows: int, columns: int, rng: Generator, input_scaling: Real = 0.1
 ) -> Matrix:
     """Each input drives an equally long run of units; those left over get no input."""
-    checks.integer(f"With {columns} inputs, weighted_init's number of units", rows, columns)
-    lengths = np.full(columns, rows // columns)
-    return input_scaling * _in_blocks((rows, columns), lengths, rng.uniform(-1, 1, lengths.sum()))
+    lengths = np.full(columns, block_length("weighted_init", rows, columns))
+    return input_scaling * in_blocks((rows, columns), lengths, rng.uniform(-1, 1, lengths.sum()))
 
 
 @FEEDBACK.built_in()
-def minimal_init_feedback(
+def informed_init_feedback(
     rows: int,
     columns: int,
     rng: Generator,
-    weight: Real = 0.1,
-    sign_rule: SignRule = "bernoulli",
-    positive_prob: Probability = 0.5,
-    strides: Count = 2,
-    input_scaling: Real = 1.0,
+    model_in_size: Annotated[int | None, rules.optional(rules.count)] = None,
+    gamma: Probability = 0.5,
+    input_scaling: Real = 0.1,
 ) -> Matrix:
-    """One magnitude throughout. Signs are all +, random, or - at every `strides`-th entry."""
-    if sign_rule == "bernoulli":
-        size = weight * input_scaling
-        return bernoulli_feedback(rows, columns, positive_prob, input_scaling=size, seed=rng)
-    positions = 1 + np.arange(rows * columns).reshape(columns, rows).T
-    negative = (positions % strides == 0) & (sign_rule == "regular")
-    return input_scaling * np.where(negative, -weight, weight)
+    """A share gamma of the units each read one measured input, and the rest one of a model's."""
+    if model_in_size is None or model_in_size >= columns:
+        raise ValueError(
+            f"model_in_size must be below the number of inputs, {columns}, got {model_in_size}. "
+            "Give the number of last inputs that come from a model."
+        )
+    measured = columns - model_in_size
+    inputs = np.append(
+        _covering(measured, int(rows * gamma), rng),
+        measured + _covering(model_in_size, int(rows * (1 - gamma)), rng),
+    )
+    matrix = np.zeros((rows, columns))
+    units = rng.permutation(rows)[: len(inputs)]
+    matrix[units, inputs] = input_scaling * rng.uniform(-1, 1, len(inputs))
+    return matrix
+
+
+def _covering(options: int, count: int, rng: Generator) -> Array:
+    """`count` random choices. None repeats until all have come up, so no input is left unread."""
+    distinct = rng.permutation(options)[:count]
+    return np.append(distinct, rng.integers(options, size=count - len(distinct)))
 
 
 @FEEDBACK.built_in()
