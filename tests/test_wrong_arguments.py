@@ -286,7 +286,7 @@ def weight_calls():
         "weights.get_recurrent_initializer",
         weights.get_recurrent_initializer,
         {"name": "erdos_renyi", "p": 0.5},
-        ("seed", "dtype", "misspelt"),
+        ("seed", "dtype", "device", "misspelt"),
         then=lambda initializer: Reservoir(9, topology=initializer, seed=0),
     )
     yield Call(
@@ -297,6 +297,8 @@ def weight_calls():
     )
     initializer = weights.get_recurrent_initializer("simple_cycle")
     yield Call("initialize", initializer.initialize, {"weight": np.ones((3, 3))})
+    feedback = weights.get_feedback_initializer("chebyshev")
+    yield Call("initialize", feedback.initialize, {"weight": np.ones((3, 2))})
     for register in weights.register_recurrent_initializer, weights.register_feedback_initializer:
 
         def decorate(function, register=register, **arguments):

@@ -44,6 +44,7 @@ class Reservoir(Compiled["_Network"]):
         feedback_initializer: The family of Win, or a matrix.
         sparse: None picks the fastest kernel; True forces the sparse one, False the dense one.
         n_threads: The most threads to use; None is one for each core.
+        device: None or "cpu", for scripts written for PyTorch.
 
     It keeps no state between calls, so threads can share it.
     """
@@ -63,7 +64,9 @@ class Reservoir(Compiled["_Network"]):
         feedback_initializer: object = None,
         sparse: bool | None = None,
         n_threads: int | None = None,
+        device: object = None,
     ) -> None:
+        checks.device("device", device)
         n = rules.unit_count("N_units", N_units)
         inputs = rules.input_count("feedback_size", feedback_size)
         bias_scaling = rules.non_negative("bias_scaling", bias_scaling)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from echocast._base import quotas
+from echocast._base import quotas, tensors
 
 Array = NDArray[Any]
 
@@ -95,6 +95,8 @@ def number(
     name: str, value: object, low: float = -math.inf, high: float = math.inf, *, above: bool = False
 ) -> float:
     """A finite float in [low, high], or in (low, high] if `above`."""
+    if tensors.is_tensor(value):
+        value = any_array(name, value)
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
     if isinstance(value, _NOT_NUMBERS) or not isinstance(value, numbers.Real):
@@ -155,7 +157,7 @@ def file_name(name: str, value: object) -> str:
 
 def precision(name: str, value: Any) -> str:
     try:
-        label = "None" if value is None else np.dtype(value).name
+        label = "None" if value is None else tensors.torch_name(value) or np.dtype(value).name
     except (TypeError, ValueError, OverflowError, SyntaxError, RecursionError):
         label = ""
     if label not in ("float64", "float32"):
@@ -163,10 +165,21 @@ def precision(name: str, value: Any) -> str:
     return label
 
 
+def device(name: str, value: object) -> None:
+    """Scripts written for PyTorch name a device. None and the CPU pass."""
+    label = value if isinstance(value, str) else tensors.torch_name(value)
+    if value is not None and label not in ("cpu", "cpu:0"):
+        raise ValueError(
+            f"{name} must be 'cpu', got {show(label or value)}. echocast runs only on the CPU, so "
+            f"leave {name} out."
+        )
+
+
 def any_array(name: str, value: object) -> Array:
     """`value` as an array of whatever dtype it has."""
     if isinstance(value, range) and (length := abs(value.stop - value.start) // abs(value.step)):
         fits_in_memory(f"{name}={show(value)}", 48 * min(length, sys.maxsize), "Give fewer values.")
+    value = tensors.untensored(name, value)
     try:
         return np.asarray(value)
     except (TypeError, ValueError, OverflowError) as error:

@@ -5,17 +5,24 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self, TypeGuard
+from typing import Any, Literal, Self, TypeGuard
 
 import numpy as np
 
-from echocast._base import checks, rules
+from echocast._base import checks, rules, tensors
 from echocast._base.checks import Array
 from echocast.weights import matrices
 from echocast.weights.low_rank import LowRank
-from echocast.weights.matrices import Matrix, PublicMatrix, as_matrix, dense, in_public_form
+from echocast.weights.matrices import Matrix, as_matrix, dense, in_public_form
 from echocast.weights.radius.measure import spectral_radius as measure_radius
-from echocast.weights.registry import FEEDBACK, RECURRENT, Builder, Registry, checked_parameters
+from echocast.weights.registry import (
+    COMMON_KEYWORDS,
+    FEEDBACK,
+    RECURRENT,
+    Builder,
+    Registry,
+    checked_parameters,
+)
 
 Radius = float | Literal["auto"] | None
 
@@ -63,8 +70,12 @@ class Initializer:
                 f"get_recurrent_initializer({builder.name!r}, rescale=...) as the initializer."
             )
         if builder.draw:
-            checks.known_keywords(builder.name, options, [*builder.defaults, "seed", "dtype"])
+            checks.known_keywords(builder.name, options, [*builder.defaults, *COMMON_KEYWORDS])
             checks.precision("dtype", options.pop("dtype", "float64"))  # the reservoir's applies
+            checks.device("device", options.pop("device", None))
+            options |= {  # a tensor could not be saved
+                key: checks.any_array(key, v) for key, v in options.items() if tensors.is_tensor(v)
+            }
             # Checking consumes an iterator, so its checked items are kept in its place.
             checked = checked_parameters(builder.function, options)
             options |= {key: checked[key] for key in options if isinstance(options[key], Iterator)}
@@ -95,6 +106,8 @@ class Initializer:
             return builder.draw(*sizes, **options | {"dtype": dtype})
         if "dtype" in accepted:
             options.setdefault("dtype", dtype)
+        if "device" in accepted:
+            options.setdefault("device", "cpu")
         names = ["n"] if registry.axes == 1 else ["units", "inputs"]
         function = checks.function(registry.argument, builder.function, *names, keywords=options)
         built = function(*sizes, **options)
@@ -173,18 +186,14 @@ class RecurrentInitializer(Initializer):
             RuntimeWarning,
         )
 
-    def initialize(self, weight: Array | int, spectral_radius: Radius = None) -> PublicMatrix:
-        """Fill a square float array in place and return it; or, given a size, return a new W."""
-        if not isinstance(weight, np.ndarray):
+    def initialize(self, weight: Any, spectral_radius: Radius = None) -> Any:
+        """Fill a square float array or tensor and return it; or, given a size, return a new W."""
+        if not (isinstance(weight, np.ndarray) or tensors.is_tensor(weight)):
             return in_public_form(self.build(rules.unit_count("weight", weight), spectral_radius))
-        if weight.ndim != 2 or weight.shape[0] != weight.shape[1] or weight.dtype.kind != "f":
-            raise ValueError(
-                f"weight must be a square float array, got {weight.dtype} of shape {weight.shape}."
-            )
-        if not (weight.size and weight.flags.writeable):
-            raise ValueError("weight is empty or read-only. Give an array to fill, or a size.")
-        weight[:] = dense(self.build(len(weight), spectral_radius))
-        return weight
+        rows, columns = _shape_to_fill(weight)
+        if rows != columns:
+            raise ValueError(f"weight must be a square float array, got shape {rows, columns}.")
+        return _filled(weight, dense(self.build(rows, spectral_radius)))
 
     def warn_if_ignoring(self, setting: str) -> None:
         if self.rescale is None and not self.rescales:
@@ -217,6 +226,12 @@ class FeedbackInitializer(Initializer):
                 "so that input would reach no unit. Give every column a non-zero weight."
             )
         return Win
+
+    def initialize(self, weight: Any) -> Any:
+        """Fill a float array or tensor of shape (units, inputs) and return it."""
+        rows, columns = _shape_to_fill(weight)
+        dtype = "float64" if weight.itemsize > 4 else "float32"
+        return _filled(weight, self.build(rows, columns, dtype=dtype))
 
 
 def get_recurrent_initializer(
@@ -257,6 +272,29 @@ def check_radius(name: str, value: object) -> Radius:
         checks.choice(name, value, ["auto"])
         return "auto"
     return None if value is None else rules.non_negative(name, value)
+
+
+def _shape_to_fill(weight: Any) -> tuple[int, int]:
+    if tensors.is_tensor(weight):
+        tensors.require_on_cpu("weight", weight)
+        can_fill = weight.is_floating_point()
+    else:
+        is_array = isinstance(weight, np.ndarray)
+        can_fill = is_array and weight.dtype.kind == "f" and weight.flags.writeable
+    if not can_fill or weight.ndim != 2 or 0 in weight.shape:
+        raise ValueError(
+            f"weight must be a float array with two axes, not empty or read-only, got "
+            f"{checks.show(weight)}. Give one to fill, as from np.empty((rows, columns))."
+        )
+    return weight.shape[0], weight.shape[1]
+
+
+def _filled(weight: Any, values: Array) -> Any:
+    if tensors.is_tensor(weight):
+        weight.detach().copy_(weight.new_tensor(values))
+    else:
+        weight[:] = values
+    return weight
 
 
 def _unknown_form(registry: Registry, argument: str, spec: object) -> TypeError:

@@ -29,8 +29,6 @@ def as_matrix(name: str, value: Any, shape: tuple[int, int] | None = None) -> Ma
         value = value.toarray()
     elif is_graph(value):
         value = _adjacency(name, value)
-    elif hasattr(value, "detach") and hasattr(value, "to_dense"):  # a PyTorch tensor
-        value = value.detach().cpu().to_dense()
     if not sparse.issparse(value):
         value = checks.real_array(name, value)
     if len(value.shape) != 2 or value.shape != (shape or value.shape):

@@ -16,6 +16,9 @@ from echocast.weights.matrices import Matrix, PublicMatrix, entries, in_public_f
 Function = TypeVar("Function", bound=Callable[..., object])
 Draw = Callable[..., Matrix]
 
+# What every built-in takes beside its sizes and its own parameters.
+COMMON_KEYWORDS = {"seed": None, "dtype": "float64", "device": None}
+
 
 @dataclass(frozen=True)
 class Builder:
@@ -54,7 +57,7 @@ class Registry:
     ) -> Callable[[Draw], Callable[..., PublicMatrix]]:
         """Turn `name_suffix(sizes, [rng], [dtype], parameters)` into a registered public function.
 
-        The public function takes `seed` and `dtype` by keyword, and checks every argument. A recipe
+        The public function adds `seed`, `dtype` and `device`, and checks every argument. A recipe
         returns float64, and takes `dtype` only if rounding decides its values.
         """
 
@@ -70,7 +73,7 @@ class Registry:
                 return cast(PublicMatrix, matrix.astype(dtype, copy=False))
 
             public.__signature__ = signature  # type: ignore[attr-defined]
-            own = list(signature.parameters.values())[self.axes : -2]  # no sizes, seed or dtype
+            own = list(signature.parameters.values())[self.axes : -len(COMMON_KEYWORDS)]
             defaults = {parameter.name: parameter.default for parameter in own}
             name = recipe.__name__.rpartition("_")[0]
             self.add(Builder(name, public, prescaled, defaults, radius, draw))
@@ -115,7 +118,7 @@ def register_recurrent_initializer(
 ) -> Callable[[Function], Function]:
     """A decorator that names `function(n, **parameters)`, which returns a matrix or a graph.
 
-    It gets `seed` and `dtype` if it takes them. `prescaled` says that it owns its scale.
+    It gets `seed`, `dtype` and `device` if it takes them. `prescaled` says that it owns its scale.
     """
     return RECURRENT.registrar(name, prescaled, defaults)
 
@@ -143,8 +146,9 @@ def catalogue() -> dict[str, dict[str, dict[str, Any]]]:
 def checked_parameters(
     function: Callable[..., object], given: Mapping[str, object]
 ) -> dict[str, Any]:
-    """Check a built-in's seed and parameters, except for the rules that depend on its size."""
+    """Check a built-in's seed, device and parameters, except for rules that depend on its size."""
     values = dict(given)
+    checks.device("device", values.pop("device", None))
     if values.get("input_scaling", 1) is None:  # resdag writes the default as None
         values["input_scaling"] = inspect.signature(function).parameters["input_scaling"].default
     if not isinstance(values.get("seed"), np.random.Generator):
@@ -158,7 +162,7 @@ def _public_signature(recipe: Draw) -> inspect.Signature:
         for name, parameter in inspect.signature(recipe).parameters.items()
         if name not in ("rng", "dtype")
     ]
-    for name, default in ("seed", None), ("dtype", "float64"):
+    for name, default in COMMON_KEYWORDS.items():
         parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default))
     return inspect.Signature(parameters)
 
