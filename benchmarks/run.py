@@ -30,6 +30,7 @@ def main() -> None:
     import families
     import fields
     import fleets
+    import initializers
     import measured
     import peers
     import quality
@@ -54,6 +55,7 @@ def main() -> None:
         "spectrum": streams.spectrum,
         "parameter": streams.unseen_parameter,
         "families": families.construction,
+        "initializers": initializers.against_resdag,
         "million": families.million_units,
         "radius": families.radius,
         "lorenz": quality.lorenz,
