@@ -40,6 +40,7 @@ from echocast.weights import registry
 from scipy import sparse
 from storage.test_foreign import foreign_arrays, parallel_arrays
 from support import waves
+from weights.test_feedback import REQUIRED
 
 PACKAGE = Path(echocast.__file__).parent
 DOCUMENTED_ERRORS = TypeError, ValueError, NotTrainedError, DivergenceError
@@ -278,14 +279,14 @@ def weight_calls():
                     good["eigenvalues"] = np.linspace(0, 1, 36)
                 if "tries" in entries[name]["parameters"]:
                     good["p"] = 0.3
-                yield Call(f"weights.{function.__name__}", function, good)
+                yield Call(f"weights.{function.__name__}", function, good | REQUIRED.get(name, {}))
     yield Call("weights.catalogue", weights.catalogue)
     yield Call("weights.spectral_radius", weights.spectral_radius, {"matrix": np.ones((3, 3))})
     yield Call(
         "weights.get_recurrent_initializer",
         weights.get_recurrent_initializer,
         {"name": "erdos_renyi", "p": 0.5},
-        ("seed", "dtype", "misspelt"),
+        ("seed", "dtype", "device", "misspelt"),
         then=lambda initializer: Reservoir(9, topology=initializer, seed=0),
     )
     yield Call(
@@ -296,6 +297,8 @@ def weight_calls():
     )
     initializer = weights.get_recurrent_initializer("simple_cycle")
     yield Call("initialize", initializer.initialize, {"weight": np.ones((3, 3))})
+    feedback = weights.get_feedback_initializer("chebyshev")
+    yield Call("initialize", feedback.initialize, {"weight": np.ones((3, 2))})
     for register in weights.register_recurrent_initializer, weights.register_feedback_initializer:
 
         def decorate(function, register=register, **arguments):
