@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from echocast import dynamics, plots, weights
+from echocast import dynamics, plots, validation, weights
 from echocast._base import extras
 from echocast._base.errors import DivergenceError, NotTrainedError
 from echocast._base.extension import build_info
@@ -36,6 +36,7 @@ __all__ = [
     "dynamics",
     "load",
     "plots",
+    "validation",
     "weights",
 ]
 

@@ -1,5 +1,6 @@
 """EchoStateNetwork, the public face of training and forecasting."""
 
+import functools
 import os
 import pickle
 from collections.abc import Mapping
@@ -11,11 +12,14 @@ from numpy.typing import ArrayLike
 
 from echocast._base import checks, rules
 from echocast._base.checks import Array
+from echocast._dialect import importing, training
+from echocast._dialect import keywords as dialect
+from echocast._dialect.names import Dialect
 from echocast._engine import linearisation, loops
 from echocast._engine.model import Model
 from echocast._engine.state import StreamState, checked_state
 from echocast._esn import queries, resizing, smooth, summary
-from echocast._esn.attributes import ALWAYS_ASSIGNABLE, NetworkAttributes
+from echocast._esn.attributes import ALWAYS_ASSIGNABLE
 from echocast._esn.datasets import read_dataset
 from echocast._esn.drawing import draw_training, pyplot
 from echocast._esn.ignored import warn_of_ignored, warn_of_unused_layout
@@ -23,11 +27,11 @@ from echocast._esn.settings import Settings
 from echocast._fit.fields import choice
 from echocast._fit.tuning import search
 from echocast._fit.tuning.splits import Strategy, check_strategy
-from echocast._storage import archive, foreign, initializers, networks
+from echocast._storage import archive, initializers, networks
 from echocast.stream import Stream
 
 
-class EchoStateNetwork(NetworkAttributes):
+class EchoStateNetwork(Dialect):
     """A leaky echo state network that learns to continue a time series.
 
         r[n+1] = (1 − α) r[n] + α tanh(σ_in Win [u[n]; b_in] + ρ W r[n])
@@ -79,6 +83,7 @@ class EchoStateNetwork(NetworkAttributes):
         recurrent_initializer, topology, feedback_initializer, sparse: As for `Reservoir`.
         seed (0), dtype ("float64"), n_threads (one for each core), verbose (False).
 
+    It also takes the keywords of the package echostatenetwork: see docs/migrating.md.
     Every keyword is also an attribute, and after training a hyperparameter gives the value in use.
     """
 
@@ -87,16 +92,17 @@ class EchoStateNetwork(NetworkAttributes):
     def __init__(self, y: ArrayLike | None = None, dt: float = 1.0, **keywords: object) -> None:
         if y is not None:
             keywords.setdefault("N_dim", queries.columns_of_sample(y))
-        self._settings, self._model = Settings().changed(dt=dt, **keywords), None
+        self._settings, self._model = dialect.changed(Settings(), {"dt": dt, **keywords}), None
 
     def train(
         self,
-        data: ArrayLike,
+        data: ArrayLike | None = None,
         exog: ArrayLike | None = None,
         plot_training: bool = False,
         validation_strategy: Strategy | None = "recycle",
         n_seeds: int = 1,
         executor: Executor | None = None,
+        **keywords: object,
     ) -> Self:
         """Search the hyperparameters that are unset, fit the readout, and return the network.
 
@@ -110,22 +116,29 @@ class EchoStateNetwork(NetworkAttributes):
                 from the number of fitted rows to pairs of (fit rows, validation rows).
             n_seeds: Try the reservoirs of seed, seed + 1, ... and keep the best.
             executor: A `concurrent.futures.Executor` for the evaluations, in place of threads.
+            keywords: Settings to change first. `add_noise=False` leaves `noise` out this time.
         """
-        settings, strategy = self._settings, check_strategy(validation_strategy)
+        series, add_noise = keywords.pop("train_data", data), keywords.pop("add_noise", True)
+        training.refuse_own_strategy(validation_strategy)
+        settings, strategy = self._changed(**keywords), check_strategy(validation_strategy)
         n_seeds = checks.integer("n_seeds", n_seeds, 1, 10_000)
         checks.executor(executor)
         if checks.flag("plot_training", plot_training):
             pyplot()  # fails now, not after the search
         if settings.rho is not None:
             settings.recurrent_initializer.warn_if_ignoring(f"rho={settings.rho}")
-        dataset = read_dataset(settings, data, exog)
+        dataset = read_dataset(settings, series, exog)
         warn_of_ignored(settings, strategy, n_seeds, executor)
-        model = choice.train(settings, dataset, strategy, n_seeds, executor)
+        settings = training.with_implied_norm(settings, dataset)
+        options = training.for_training(
+            settings, dataset, self._assemble(settings, None), add_noise
+        )
+        prepared = functools.partial(training.prepared, settings)
+        model = choice.train(options, dataset, strategy, n_seeds, executor, prepared)
         warn_of_unused_layout(settings, model)
         if model.search:
             search.warn_of_flaws(model.search)
-        self._model = model
-        self._at_end = None
+        vars(self).update(_settings=settings, _model=model, _at_end=None)
         if settings.verbose:
             print(
                 *[summary.of_search(model.search)] if model.search else [],
@@ -240,17 +253,20 @@ class EchoStateNetwork(NetworkAttributes):
 
     def outputs_to_inputs(
         self,
-        outputs: ArrayLike,
+        outputs: ArrayLike | None = None,
         exog: ArrayLike | None = None,
         input_parameters: ArrayLike | None = None,
+        full_state: ArrayLike | None = None,
     ) -> Array:
-        """The next `u` of `step`, from a prediction (N_dim, M).
+        """The next `u` of `step`, from a prediction (N_dim, M), which may be named `full_state`.
 
         With lags, give the latest rows as (at least the longest lag, N_dim, M), oldest first.
         With covariates, `exog` is their (columns, M) values at the time to be predicted.
         """
         given = self._settings.input_parameters if input_parameters is None else input_parameters
-        return queries.next_inputs(self._trained(), outputs, exog, given)
+        return queries.next_inputs(
+            self._trained(), full_state if outputs is None else outputs, exog, given
+        )
 
     def jacobian(self, u: ArrayLike, r: ArrayLike, with_state: bool = False) -> Array:
         """The derivative of `step`'s prediction by u: (N_dim, N_dim_in), in the data's units.
@@ -295,9 +311,7 @@ class EchoStateNetwork(NetworkAttributes):
     def copy(self, **changes: object) -> Self:
         """An independent copy. With changed settings it is untrained."""
         keeps_model = set(changes) <= set(ALWAYS_ASSIGNABLE)
-        other = self._assemble(
-            self._settings.changed(**changes), self._model if keeps_model else None
-        )
+        other = self._assemble(self._changed(**changes), self._model if keeps_model else None)
         vars(other).update(vars(self) | vars(other), _at_end=None)  # what a subclass has added
         return other
 
@@ -315,7 +329,7 @@ class EchoStateNetwork(NetworkAttributes):
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
         """Take over a model from `to_arrays()` of the echostatenetwork package, version 0.2.3."""
-        return cls._assemble(*foreign.from_echostatenetwork(arrays))
+        return cls._assemble(*importing.from_echostatenetwork(arrays))
 
     def __repr__(self) -> str:
         return summary.of_network(self._settings, self._model)
@@ -347,7 +361,7 @@ class EchoStateNetwork(NetworkAttributes):
     @classmethod
     def _assemble(cls, settings: Settings, model: Model | None) -> Self:
         network = cls.__new__(cls)
-        network._settings, network._model = settings, model
+        network._settings, network._model = dialect.checked(settings), model
         return network
 
     def _for_rows(self, value: object) -> tuple[Settings, Model]:

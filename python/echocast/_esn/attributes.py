@@ -121,12 +121,14 @@ class NetworkAttributes:
 
         Patches that share it have a column for each site of one patch.
         """
-        return read_only(self._trained().readout.Wout, "float64")
+        Wout = self._trained().readout.Wout
+        return read_only(np.vstack([Wout[:-1], Wout[-1] / self._constant()]), "float64")
 
     @Wout.setter
     def Wout(self, value: ArrayLike) -> None:
         model = self._trained()
         Wout = checks.shaped("Wout", value, model.readout.Wout.shape).copy()
+        Wout[-1] *= self._constant()
         model = dataclasses.replace(model, readout=model.network.readout(Wout), information=None)
         self._model = settling.measured(model, model.washout, self._settings.threads)
 
@@ -154,16 +156,28 @@ class NetworkAttributes:
     def __setattr__(self, name: str, value: object) -> None:
         if name.startswith("_") or name in ("Wout", "input_parameters"):
             object.__setattr__(self, name, value)
-        elif name not in KEYWORDS:
+        elif not self._is_keyword(name):
             assignable = [*KEYWORDS, "Wout"]
             raise AttributeError(f"{name} cannot be assigned. {checks.suggest(name, assignable)}")
         elif self._model and name not in ALWAYS_ASSIGNABLE:
+            if name not in KEYWORDS:
+                self._changed(**{name: value})  # it may have a better reason to refuse
             raise AttributeError(
                 f"{name} cannot be changed on a trained network, whose readout depends on it. "
                 f"Use esn.copy({name}={checks.show(value)}).train(data)."
             )
         else:
-            self._settings = self._settings.changed(**{name: value})
+            self._settings = self._changed(**{name: value})
+
+    def _is_keyword(self, name: str) -> bool:
+        return name in KEYWORDS
+
+    def _changed(self, **changes: object) -> Settings:
+        return self._settings.changed(**changes)
+
+    def _constant(self) -> float:
+        """The feature that the last row of `Wout` weighs. The model's own weighs 1."""
+        return 1.0
 
     def _trained(self) -> Model:
         if self._model is None:

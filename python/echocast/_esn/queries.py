@@ -205,13 +205,13 @@ def observed(
 
 def step_columns(model: Model, u: ArrayLike, r: ArrayLike) -> tuple[Array, Array]:
     input_map = model.input_map
-    inputs = _columns("u", u, input_map.inputs)
-    return inputs, _columns(
+    inputs = columns_of("u", u, input_map.inputs)
+    return inputs, columns_of(
         "r", r, model.network.state_size, inputs.shape[1], model.reservoir.dtype
     )
 
 
-def next_inputs(model: Model, outputs: ArrayLike, exog: object, input_parameters: object) -> Array:
+def next_inputs(model: Model, outputs: object, exog: object, input_parameters: object) -> Array:
     input_map, rows = model.input_map, checks.real_array("outputs", outputs)
     read = slice(None) if input_map.reads_all else list(input_map.observed)
     if rows.ndim < 3 and input_map.lags == (1,):
@@ -225,7 +225,7 @@ def next_inputs(model: Model, outputs: ArrayLike, exog: object, input_parameters
         )
     members = parts[0].shape[1]
     if expects_exog(model, "exog", exog):
-        parts.append(_columns("exog", exog, input_map.exog_columns, members))
+        parts.append(columns_of("exog", exog, input_map.exog_columns, members))
     if input_map.parameters or input_parameters is not None:
         parts.append(parameters_for(model, input_parameters, members).T)
     return np.concatenate(parts)
@@ -242,7 +242,7 @@ def _as_columns(name: str, array: Array, rows: int, members: int | None = None) 
     return columns
 
 
-def _columns(
+def columns_of(
     name: str, value: object, rows: int, members: int | None = None, dtype: str = "float64"
 ) -> Array:
     columns = _as_columns(name, checks.real_array(name, value), rows, members)

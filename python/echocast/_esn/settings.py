@@ -37,6 +37,8 @@ class Settings(TrainingOptions):
 
     # No keyword: the network was saved with a validation_metric, which a file cannot hold.
     metric_was_lost: bool = False
+    # No keyword: other libraries' keywords and their plain values, which a higher layer reads.
+    others: tuple[tuple[str, object], ...] = ()
 
     def changed(self, **keywords: object) -> Self:
         """A copy with the keywords checked and applied."""
@@ -78,5 +80,5 @@ class Settings(TrainingOptions):
         return lagged + exog_columns + len(self.input_parameters or ())
 
 
-_NO_KEYWORDS = ("given", "metric_was_lost")
+_NO_KEYWORDS = ("given", "metric_was_lost", "others")
 KEYWORDS = (*(f.name for f in fields(Settings) if f.name not in _NO_KEYWORDS), "topology")

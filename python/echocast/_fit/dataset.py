@@ -1,5 +1,6 @@
 """Training data, with the input map that was measured on them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -32,6 +33,18 @@ class Dataset:
     fit_ends: list[int]
     names: Names = Names()  # noqa: RUF009 (it is a tuple)
     smoothed: Smoothed | None = None
+    measured_scaling: Array | None = None  # the `moments`, if the input map scales by others
+    # From the units, the input map and a seed to a factor for each entry of Win.
+    input_pattern: Callable[[int, InputMap, int | None], Array] | None = None
+
+    @property
+    def moments(self) -> Array:
+        """A row with the mean of each column, and a row with its standard deviation."""
+        return (
+            self.input_map.output_scaling
+            if self.measured_scaling is None
+            else self.measured_scaling
+        )
 
     @property
     def to_fit(self) -> Self:

@@ -67,6 +67,8 @@ def train(
 def _is_worth_trying(options: TrainingOptions, data: Dataset, plain: Model) -> bool:
     if not (options.denoise is None and is_default_search(options) and plain.errors):
         return False
+    if options.noise:  # the caller has chosen another remedy
+        return False
     input_map, columns = data.input_map, data.series.columns
     return bool(
         plain.errors.measurement.max() > _LEAST_NOISE

@@ -14,7 +14,7 @@ from echocast._engine.filters import Errors
 from echocast._engine.loops import after_history, last_rows
 from echocast._engine.model import Model, Position, Report
 from echocast._engine.network import Network, Readout
-from echocast._engine.parts import Hyperparameters, InputMap, Reservoir
+from echocast._engine.parts import Hyperparameters, Reservoir
 from echocast._fit import settling
 from echocast._fit.dataset import Dataset
 from echocast._fit.fields.receptive import focused
@@ -42,9 +42,14 @@ def draw_reservoir(options: TrainingOptions, inputs: int, seed: int | None) -> R
     )
 
 
-def draw_for(options: TrainingOptions, input_map: InputMap, seed: int | None) -> Reservoir:
+def draw_for(options: TrainingOptions, data: Dataset, seed: int | None) -> Reservoir:
     """A patch gets input weights that suit a field, unless the caller has chosen them."""
+    input_map = data.input_map
     reservoir = draw_reservoir(options, input_map.own_inputs, seed)
+    if data.input_pattern:
+        return replace(
+            reservoir, Win=reservoir.Win * data.input_pattern(reservoir.units, input_map, seed)
+        )
     if not (input_map.layout and reservoir.units) or options.is_given("feedback_initializer"):
         return reservoir
     return replace(reservoir, Win=focused(reservoir.Win, input_map, seed))
@@ -171,7 +176,7 @@ class Training:
             self.network.hyper.noise,
             max([*self._data.input_map.lags, 0]),
         )
-        deviation = noise * data.input_map.output_scaling[1] * data.input_map.varying
+        deviation = noise * data.moments[1] * data.input_map.varying
         rng, done = Purpose.NOISE.generator(self._seed) if noise else None, 0
         washout = self._washout if self.network.remembers else 0
         self.states[:] = 0

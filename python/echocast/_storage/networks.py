@@ -130,4 +130,7 @@ def read_settings(plain: Mapping[str, object]) -> Settings:
     was_lost = checks.flag("metric_was_lost", keywords.pop("metric_was_lost", False))
     # Before format 5 it is not known which were given, so none is chosen afresh.
     given = rules.checked(TrainingOptions, {"given": keywords.pop("given", CHOSEN_UNLESS_GIVEN)})
-    return replace(Settings().changed(**keywords), metric_was_lost=was_lost, **given)
+    others = tuple(
+        dict(rules.list_of(lambda _, pair: pair)("others", keywords.pop("others", ()))).items()
+    )
+    return replace(Settings().changed(**keywords), metric_was_lost=was_lost, others=others, **given)

@@ -1,5 +1,6 @@
 """Decides whether a series is trained as a field, and with what layout and size."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import replace
 
@@ -33,12 +34,16 @@ def train(
     strategy: Strategy,
     n_seeds: int,
     executor: Executor | None,
+    prepared: Callable[[Dataset], Dataset],
 ) -> Model:
-    """With patches if they were asked for, or if they were left open and validate better."""
+    """With patches if they were asked for, or if they were left open and validate better.
+
+    `prepared` has the last word on the data, once their layout is known.
+    """
     plain = sized(options, data.fit_ends)
 
     def with_patches(layout: Layout) -> Model:
-        field = data.with_layout(layout)
+        field = prepared(data.with_layout(layout))
         units = _units_for(field) if may_choose_size(options) else options.N_units
         chosen = replace(plain, N_units=units)
         require_room(chosen, field)
@@ -49,14 +54,14 @@ def train(
     layout = _found(options, data)
     if layout is None:
         require_room(plain, data)
-        return denoising.train(plain, data, strategy, n_seeds, executor)
+        return denoising.train(plain, prepared(data), strategy, n_seeds, executor)
     model = with_patches(layout)
     assert model.search
     score = model.search.score
     is_good = not options.validation_metric and score < _GOOD_SCORE
     if is_good and data.series.columns > _MOST_PLAIN_COLUMNS:
         return model
-    whole = denoising.train(plain, data, strategy, n_seeds, executor)
+    whole = denoising.train(plain, prepared(data), strategy, n_seeds, executor)
     assert whole.search
     lead = _CLEAR_LEAD * (abs(whole.search.score) if options.validation_metric else 1)
     return model if model.search.has_skill and score < whole.search.score - lead else whole

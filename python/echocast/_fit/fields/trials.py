@@ -1,5 +1,7 @@
 """Small fits one step ahead, on a sample of the rows and of the patches, that compare layouts."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from echocast._base.checks import Array
@@ -77,9 +79,9 @@ class Trials:
         read = np.concatenate([(inputs + noise)[:cut], inputs[cut:]])
         units = int(np.clip(_UNITS_PER_INPUT * count, _FEWEST_UNITS, _MOST_UNITS))
         sigma, table = _DRIVE / count**0.5, np.empty((*inputs.shape[:2], units))
-        dynamics = draw_for(TrainingOptions(N_units=units), input_map, 0).dynamics(
-            Hyperparameters(0, sigma, 1 / sigma, 1, 0, 0)
-        )
+        dynamics = draw_for(
+            TrainingOptions(N_units=units), replace(self._data, input_map=input_map), 0
+        ).dynamics(Hyperparameters(0, sigma, 1 / sigma, 1, 0, 0))
         given, states = (None, 0, read.swapaxes(0, 1)), np.zeros((patches, units))
         compile_network(dynamics, "float64", None).drive(
             states, None, len(read), given, table.swapaxes(0, 1), None, self._threads

@@ -36,8 +36,7 @@ class Judge:
             for part in columns
             if (half := part.shape[1] // 2)
         ]
-        input_map = data.input_map
-        return cls(metric, input_map.output_scaling, input_map.extent, np.mean(drifts, axis=0))
+        return cls(metric, data.moments, data.input_map.extent, np.mean(drifts, axis=0))
 
     def scored_steps(self, steps: int) -> Array:
         """The default score needs only a sample of a long fold's steps."""

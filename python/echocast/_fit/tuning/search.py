@@ -39,12 +39,12 @@ def train(
     space = search_space(options, data.input_map)
     first_seed = Purpose.SEARCH.seed(None) if options.seed is None else options.seed
     if not space.is_searched and n_seeds == 1:
-        reservoir = pipeline.draw_for(options, data.input_map, first_seed)
+        reservoir = pipeline.draw_for(options, data, first_seed)
         return pipeline.fit(options, reservoir, space.at(np.empty(0), reservoir), data, first_seed)
 
     plan = plan_search(options, len(space.axes))
     optimisers = [
-        Optimiser(pipeline.draw_for(options, data.input_map, seed), space, plan, seed)
+        Optimiser(pipeline.draw_for(options, data, seed), space, plan, seed)
         for seed in range(first_seed, first_seed + n_seeds)
     ]
     validation = Validation(options, data, strategy)

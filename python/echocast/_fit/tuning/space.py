@@ -76,16 +76,24 @@ class Space:
         return designs[gaps.min(axis=(1, 2)).argmax()]
 
 
-def search_space(options: TrainingOptions, input_map: InputMap) -> Space:
-    # Keeps the drive of each unit the same size, however many inputs there are.
-    usual_sigma = 0.5 / input_map.own_inputs**0.5
-    values = {"rho": 0.5, "sigma_in": usual_sigma, "tikh": 1e-4, **PLAIN_DEFAULTS}
+def unsearched(options: TrainingOptions, inputs: int) -> Hyperparameters:
+    """The caller's values, and the usual ones for the rest."""
+    values = {"rho": 0.5, "sigma_in": usual_sigma(inputs), "tikh": 1e-4, **PLAIN_DEFAULTS}
     for name in [*values, "bias_in"]:
         if (given := getattr(options, name)) is not None:
             values[name] = given
     values.setdefault("bias_in", 1 / values["sigma_in"])
+    return Hyperparameters(**values)
 
-    names, centre = searched_names(options), np.log10(usual_sigma)
+
+def usual_sigma(inputs: int) -> float:
+    """Keeps the drive of each unit the same size, however many inputs there are."""
+    return 0.5 / inputs**0.5
+
+
+def search_space(options: TrainingOptions, input_map: InputMap) -> Space:
+    values = dict(vars(unsearched(options, input_map.own_inputs)))
+    names, centre = searched_names(options), np.log10(usual_sigma(input_map.own_inputs))
     if input_map.layout:  # units that see few sites do best when nearly linear
         centre -= 0.4
     axes = {

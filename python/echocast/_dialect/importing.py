@@ -7,6 +7,7 @@ import numpy as np
 
 from echocast._base import checks, records, rules
 from echocast._base.checks import Array
+from echocast._dialect import keywords
 from echocast._engine.compiled import stored_for_speed
 from echocast._engine.fields.layout import Axis, Layout
 from echocast._engine.model import Model
@@ -30,20 +31,28 @@ _MATRICES = tuple(
     key + part for key in ("W", "Win") for part in ("", "_data", "_indices", "_indptr")
 )
 _LAYOUT = ("patch_size", "halo", "periodic", "shared")
-_TRAINING_ONLY = ("Win_type", "norm_method", "noise_type", "regularize_bias_out")
+_KEPT = ("Win_type", "norm_method", "noise_type")
 
 
-def from_echostatenetwork(arrays: Mapping[str, Array]) -> tuple[Settings, Model]:
+def from_echostatenetwork(arrays: Mapping[str, Array]) -> tuple[Settings, Model | None]:
     if not isinstance(arrays, Mapping):
         raise TypeError(f"arrays must be the dict from to_arrays(), got {checks.show(arrays)}.")
     try:
+        if not any(str(key).endswith(("Wout", "W", "W_data")) for key in arrays):
+            _require_known(arrays)
+            return _untrained(arrays), None
         settings, model = _convert(arrays)
         return settings, settling.measured(model, settings.N_wash, settings.threads)
     except (ValueError, TypeError) as error:
         raise ValueError(
             f"Cannot take over this model: {str(error).rstrip('.')}. from_arrays needs to_arrays() "
-            "of a trained echostatenetwork 0.2.3 model."
+            "of an echostatenetwork 0.2.3 model, trained or as it was constructed."
         ) from error
+
+
+def _untrained(arrays: Mapping[str, Array]) -> Settings:
+    """There, a training searches these three whatever their values."""
+    return _settings_of(arrays).changed(rho=None, sigma_in=None, tikh=None)
 
 
 def _convert(arrays: Mapping[str, Array]) -> tuple[Settings, Model]:
@@ -62,7 +71,9 @@ def _convert(arrays: Mapping[str, Array]) -> tuple[Settings, Model]:
     read, predicted = (layout.window_sites, layout.patch_sites) if layout else (inputs, columns)
     W = stored_for_speed(take_matrix(arrays, "W", (n, n)), None)
     Win = dense(take_matrix(arrays, "Win", (n, read + 1)))
-    Wout = take(arrays, "Wout", settings.feature_map.size(n, read), predicted)
+    unread = len(observed) if str(_scalar(arrays, "readout_input")) == "params" else 0
+    Wout = take(arrays, "Wout", settings.feature_map.size(n, read) - unread, predicted)
+    Wout = np.insert(Wout, [n] * unread, 0, axis=0)
     Wout[-1] *= checks.number("bias_out", _scalar(arrays, "bias_out"))
     # A column that is not read comes with no scaling. The readout gives its order of size.
     outputs = np.tile([Wout[-1], np.abs(Wout[:-1]).sum(axis=0) + 1], -(-columns // predicted))[
@@ -118,19 +129,23 @@ def _with_own_patches(arrays: Mapping[str, Array], settings: Settings, layout: L
 
 def _settings_of(arrays: Mapping[str, Array]) -> Settings:
     keys = (*_SAME_MEANING, *_LAYOUT) if "patch_size" in arrays else _SAME_MEANING
-    flag = checks.choice("readout_input", str(_scalar(arrays, "readout_input")), ["True", "False"])
+    flag = checks.choice(
+        "readout_input", str(_scalar(arrays, "readout_input")), ["True", "False", "params"]
+    )
     settings = Settings().changed(
-        readout_input=flag == "True",
+        readout_input=flag != "False",
         observed_idx=take(arrays, "observed_idx", None).tolist(),
         input_parameters=arrays.get("input_parameters"),
         **{key: _scalar(arrays, key) for key in keys},
     )
     step = rules.positive("dt_ESN", _scalar(arrays, "dt_ESN"))
-    return settings.changed(dt=step / settings.upsample)
+    kept = {key: str(_scalar(arrays, key)) for key in _KEPT if key in arrays}
+    kept_or_none = {key: None if value == "None" else value for key, value in kept.items()}
+    return keywords.changed(settings, {"dt_ESN": step, **kept_or_none})
 
 
 def _require_known(arrays: Mapping[str, Array]) -> None:
-    known = {*_SAME_MEANING, *_READ_HERE, *_MATRICES, *_LAYOUT, *_TRAINING_ONLY}
+    known = {*_SAME_MEANING, *_READ_HERE, *_MATRICES, *_LAYOUT, *_KEPT, "regularize_bias_out"}
     if unknown := set(arrays) - known:
         raise ValueError(f"echocast does not know what {checks.show(unknown)} would change")
 

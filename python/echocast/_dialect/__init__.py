@@ -1,0 +1,1 @@
+"""The vocabulary of echostatenetwork 0.2.3, mapped onto ours. No layer below knows it."""
