@@ -50,27 +50,6 @@ def memory() -> None:
         print(f"\n1,000,000 rows, 500 units, tikh={tikh:g}: {megabytes:.0f} MB (target under 200)")
 
 
-def takeover() -> None:
-    if not importlib.util.find_spec("echostatenetwork"):
-        print("\ntakeover needs echostatenetwork.")
-        return
-    worst = 0.0
-    for keywords in [
-        {},
-        {"Win_type": "dense", "readout_input": True, "leak_rate": 0.4},
-        {"Win_type": "sparse_dense_bias", "norm_method": "std", "bias_out": np.array([0.3])},
-    ]:
-        theirs = peers.Echostatenetwork().trained(200, 3, **keywords)
-        ours = EchoStateNetwork.from_arrays(theirs.to_arrays()).forecast(100, series()[:200])
-        state = np.zeros((200, 1))
-        for row in series()[:200]:
-            prediction, state = theirs.step(row[:, None], state)
-        for row in ours:
-            worst = max(worst, np.abs(row - prediction[:, 0]).max())
-            prediction, state = theirs.step(theirs.outputs_to_inputs(prediction), state)
-    print(f"\nTaken over from echostatenetwork: {worst:.1e} apart in 100 steps (target 1e-8)")
-
-
 def electricity(folder: Path) -> None:
     """Each week of the last year, from a network searched and trained on the years before."""
     import pandas as pd

@@ -32,6 +32,7 @@ def main() -> None:
     import fleets
     import initializers
     import measured
+    import migration
     import peers
     import quality
     import search
@@ -72,7 +73,8 @@ def main() -> None:
         "plane": fields.plane,
         "field_speed": fields.speeds,
         "memory": quality.memory,
-        "takeover": quality.takeover,
+        "takeover": migration.takeover,
+        "tutorials": migration.tutorials,
         "wide_loops": wide.loops,
         "wide_fits": wide.fits,
         "small_calls": wide.small_calls,

@@ -30,9 +30,11 @@ from echocast import (
     Stream,
     dynamics,
     plots,
+    validation,
     weights,
 )
 from echocast._base import checks
+from echocast._dialect.keywords import NAMES
 from echocast._esn.settings import KEYWORDS
 from echocast.forecasting.backtests import Backtest
 from echocast.sklearn import ESNRegressor
@@ -490,6 +492,27 @@ def field_calls():
     yield call("learn", {"rows": FIELD[:5]})
 
 
+def dialect_calls():
+    """The vocabulary of echostatenetwork."""
+
+    def train(esn):
+        esn.train(ROWS).forecast(2)
+
+    make = functools.partial(EchoStateNetwork, **FIXED)
+    yield Call("EchoStateNetwork", lambda **given: make(**given), {}, tuple(NAMES), then=train)
+    yield method(EchoStateNetwork, make, "train", {"train_data": ROWS, "add_noise": True}, share=0.3)
+    esn, u, r = make().train(ROWS), np.ones((2, 3)), np.zeros((12, 3))
+    call, errors = functools.partial(method, EchoStateNetwork, lambda: esn), {"Y_true": u, "Y_pred": u}
+    yield call("normalize_input", {"data": u})
+    yield call("reservoir_to_physical", {"r": r, "u": u})
+    yield call("Jacobian", {"u_in": u, "r_in": r})
+    yield call("to_arrays")
+    for name in "compute_nMAE", "compute_nRMSE":
+        yield call(name, errors)
+    for metric in validation.log_nMAE, validation.nMSE:
+        yield Call(f"validation.{metric.__name__}", metric, {"case": esn} | errors)
+
+
 def other_calls():
     esn = trained("plain")
     parts = {"settings": esn._settings, "model": esn._model, "state": esn.stream().state}
@@ -536,6 +559,7 @@ GROUPS = [
     network_calls,
     estimation_calls,
     field_calls,
+    dialect_calls,
     other_calls,
     forecaster_calls,
 ]
@@ -565,13 +589,13 @@ def test_wrong_arguments_get_our_own_errors(group):
 def test_every_public_name_is_swept():
     names = {*echocast.__all__, "Forecaster", "sklearn.ESNRegressor"}
     names |= {"ESNRegressor.fit", "ESNRegressor.predict"}  # the rest are scikit-learn's own
-    for module in weights, dynamics, plots:
+    for module in weights, dynamics, plots, validation:
         prefix = module.__name__.removeprefix("echocast.")
         names |= {f"{prefix}.{name}" for name in module.__all__ if callable(getattr(module, name))}
     for kind in EchoStateNetwork, Stream, Reservoir, Forecaster, Backtest:
         names |= {f"{kind.__name__}.{name}" for name, v in public(kind).items() if callable(v)}
     # Modules, and classes whose instances only the package makes.
-    names -= {"weights", "dynamics", "plots", "DivergenceError", "NotTrainedError"}
+    names -= {"weights", "dynamics", "plots", "validation", "DivergenceError", "NotTrainedError"}
     names.remove("Reservoir.adopt")  # private, as docs/api.md does not list it
     assert names - {call.name for group in GROUPS for call in group()} == set()
 
