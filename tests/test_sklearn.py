@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from echocast.sklearn import ESNRegressor
+from echocast.sklearn import ESNClassifier, ESNRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
@@ -25,6 +25,11 @@ def narma():
     expected_failed_checks=lambda _: dict.fromkeys(NEEDS_NO_MEMORY, "it remembers earlier rows"),
 )
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@parametrize_with_checks([ESNClassifier(20)])
+def test_the_classifiers_estimator_checks(estimator, check):
     check(estimator)
 
 

@@ -35,7 +35,7 @@ from echocast import (
 from echocast._base import checks
 from echocast._esn.settings import KEYWORDS
 from echocast.forecasting.backtests import Backtest
-from echocast.sklearn import ESNRegressor
+from echocast.sklearn import ESNClassifier, ESNRegressor
 from echocast.weights import registry
 from scipy import sparse
 from storage.test_foreign import foreign_arrays, parallel_arrays
@@ -500,6 +500,20 @@ def other_calls():
     yield method(ESNRegressor, make, "predict", {"X": ROWS})
 
 
+def sequence_calls():
+    X, labels = [ROWS[:9], ROWS[9:20]], np.array([0, 1])
+    then = {"then": lambda made: made.fit(X, labels)}
+    yield Call("sklearn.ESNClassifier", ESNClassifier, {"N_units": 12, "n_threads": 1}, **then)
+    for kind, y in (ESNRegressor, [EXOG[:9], EXOG[9:20]]), (ESNClassifier, labels):
+        make = functools.partial(kind, 12, n_threads=1)
+        yield method(kind, make, "fit", {"X": X, "y": y})
+        made = functools.partial(copy.copy, make().fit(X, y))
+        yield method(kind, made, "predict", {"X": X})
+    yield method(ESNClassifier, made, "score", {"X": X, "y": labels})
+    for name in "predict_proba", "decision_function":
+        yield method(ESNClassifier, made, name, {"X": np.stack([ROWS[:9]] * 2)})
+
+
 def forecaster_calls():
     keywords = "seed", "season", "horizon", "holidays", "pool", "timezone", "dayfirst", "n_threads"
     yield Call("Forecaster", Forecaster, {}, keywords, then=lambda made: made.fit(TABLE[:9]))
@@ -534,6 +548,7 @@ GROUPS = [
     estimation_calls,
     field_calls,
     other_calls,
+    sequence_calls,
     forecaster_calls,
 ]
 
@@ -560,7 +575,8 @@ def test_wrong_arguments_get_our_own_errors(group):
 
 
 def test_every_public_name_is_swept():
-    names = {*echocast.__all__, "Forecaster", "sklearn.ESNRegressor"}
+    names = {*echocast.__all__, "Forecaster", "sklearn.ESNRegressor", "sklearn.ESNClassifier"}
+    names |= {f"ESNClassifier.{name}" for name in ("fit", "predict", "predict_proba")}
     names |= {"ESNRegressor.fit", "ESNRegressor.predict"}  # the rest are scikit-learn's own
     for module in weights, dynamics, plots:
         prefix = module.__name__.removeprefix("echocast.")

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from echocast._base.checks import Array
-from echocast._engine.parts import Hyperparameters, Reservoir
+from echocast._engine.network import Network
+from echocast._engine.parts import Hyperparameters
 from echocast._fit.dataset import Dataset
 from echocast._fit.options import TrainingOptions
 from echocast._fit.pipeline import Training, draw_reservoir
 from echocast._fit.ridge import solver_for
+from echocast._fit.sequences.regression import Pairs
 
 _LEAK_RATES = (0.5, 0.25, 0.12, 0.06, 0.03, 0.015)
 _TIKHS = (1e-6, 1e-4, 1e-2, 1e-1, 1.0, 1e2)
@@ -32,19 +34,18 @@ class _Result(NamedTuple):
 
 
 def with_best_leak(
-    options: TrainingOptions, reservoir: Reservoir, hyper: Hyperparameters, data: Dataset
+    options: TrainingOptions, network: Network, data: Dataset | Pairs
 ) -> Hyperparameters | None:
     """With the best leak and its drive and penalty, or None if no leak is clearly better than 1."""
-    inputs = data.input_map.inputs
+    inputs, reservoir, hyper = data.input_map.inputs, network.reservoir, network.hyper
     if data.fitted_rows < _FEWEST_ROWS or inputs > _MOST_INPUTS:
         return None
-    data = replace(data, fit_ends=[min(data.fit_ends[0], data.first_target + _MOST_ROWS)])
     if reservoir.units > _MOST_UNITS:
         reservoir = draw_reservoir(TrainingOptions(N_units=_MOST_UNITS), inputs, options.seed)
 
     def tried(candidate: Hyperparameters) -> _Result:
-        training = Training(options, reservoir, candidate, data, None)
-        errors = _held_out_errors(training, data, options.threads)
+        trial = replace(network, reservoir=reservoir, hyper=candidate)
+        errors = _held_out_errors(_table(options, trial, data), trial.features, options.threads)
         return _Result(errors.min(), replace(candidate, tikh=_TIKHS[errors.argmin()]))
 
     best = without_leak = tried(hyper)
@@ -62,10 +63,19 @@ def with_best_leak(
     return min(best, tried(stronger), tried(faster), key=lambda each: each.error).hyper
 
 
-def _held_out_errors(training: Training, data: Dataset, threads: int) -> Array:
+def _table(options: TrainingOptions, network: Network, data: Dataset | Pairs) -> Array:
+    """The first rows of [features, target]."""
+    if isinstance(data, Pairs):
+        return data.table(network, _MOST_ROWS, options.threads)
+    data = replace(data, fit_ends=[min(data.fit_ends[0], data.first_target + _MOST_ROWS)])
+    training = Training(options, network.reservoir, network.hyper, data, None)
+    (table,) = training.blocks(data.fitted_rows, options.threads)
+    return table
+
+
+def _held_out_errors(table: Array, features: int, threads: int) -> Array:
     """For each penalty, the mean squared error on each block of a fit to the others."""
-    features, columns = training.network.features, data.series.columns
-    (table,) = training.blocks(data.fitted_rows, threads)
+    columns = table.shape[1] - features
     blocks = np.array_split(table, _BLOCKS)
     solver = solver_for(len(table), features, min(_TIKHS))
     ridges = [solver(len(block), features, columns, threads) for block in blocks]

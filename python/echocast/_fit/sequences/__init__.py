@@ -1,0 +1,1 @@
+"""Fits to many sequences of inputs, each of which starts from rest."""
