@@ -35,6 +35,7 @@ def main() -> None:
     import quality
     import search
     import sensors
+    import sequences
     import speed
     import streams
     import tables
@@ -79,6 +80,7 @@ def main() -> None:
         "scaling": tables.scaling,
         "fleet": fleets.fleet,
         "night": fleets.night,
+        "sequences": sequences.sequences,
     }
     on_data = {
         "electricity": quality.electricity,
@@ -93,6 +95,7 @@ def main() -> None:
         "sunspots": measured.sunspots,
         "tanks": measured.tanks,
         "chaotic_systems": measured.chaotic_systems,
+        "vowels": sequences.vowels,
     }
 
     def with_data(run: Callable[[Path], None]) -> Callable[[], None]:
