@@ -37,6 +37,7 @@ def main() -> None:
     import quality
     import search
     import sensors
+    import sequences
     import speed
     import streams
     import tables
@@ -83,6 +84,7 @@ def main() -> None:
         "scaling": tables.scaling,
         "fleet": fleets.fleet,
         "night": fleets.night,
+        "sequences": sequences.sequences,
     }
     on_data = {
         "electricity": quality.electricity,
@@ -97,6 +99,7 @@ def main() -> None:
         "sunspots": measured.sunspots,
         "tanks": measured.tanks,
         "chaotic_systems": measured.chaotic_systems,
+        "vowels": sequences.vowels,
     }
 
     def with_data(run: Callable[[Path], None]) -> Callable[[], None]:
