@@ -21,8 +21,8 @@ HELD_PARTS = 8
 class Folds:
     """Each starts from rest N_wash steps early, as a forecast from a short history does."""
 
-    history: Array  # (folds, N_wash + longest lag, columns)
-    history_exog: Array | None  # (folds, N_wash, covariates)
+    history: Array  # (folds, washing steps + longest lag, columns)
+    history_exog: Array | None  # (folds, washing steps, covariates)
     exog: Array | None  # (folds, steps, covariates)
     steps: int
     earlier: "Folds | None" = None  # a reservoir with a leak reads their history first
@@ -97,7 +97,8 @@ class Rows:
     def folds(self, starts: Array, steps: int, earlier_steps: int = 0) -> Folds:
         if self._data.smoothed:
             return self._filtered_folds(starts, steps, self._data.smoothed.errors)
-        exog, washout, earlier = self._data.exog, self._washout, None
+        # The step that gives the first prediction is the last of the washout.
+        exog, washout, earlier = self._data.exog, max(self._washout - 1, 0), None
         if earlier_steps:
             earlier = Folds(*self._past(starts, -washout - earlier_steps, -washout), None, 0)
         ahead = self._windows(exog, starts, np.arange(steps)) if exog else None
