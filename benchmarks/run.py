@@ -30,11 +30,14 @@ def main() -> None:
     import families
     import fields
     import fleets
+    import initializers
     import measured
+    import migration
     import peers
     import quality
     import search
     import sensors
+    import sequences
     import speed
     import streams
     import tables
@@ -54,6 +57,7 @@ def main() -> None:
         "spectrum": streams.spectrum,
         "parameter": streams.unseen_parameter,
         "families": families.construction,
+        "initializers": initializers.against_resdag,
         "million": families.million_units,
         "radius": families.radius,
         "lorenz": quality.lorenz,
@@ -70,7 +74,8 @@ def main() -> None:
         "plane": fields.plane,
         "field_speed": fields.speeds,
         "memory": quality.memory,
-        "takeover": quality.takeover,
+        "takeover": migration.takeover,
+        "tutorials": migration.tutorials,
         "wide_loops": wide.loops,
         "wide_fits": wide.fits,
         "small_calls": wide.small_calls,
@@ -79,6 +84,7 @@ def main() -> None:
         "scaling": tables.scaling,
         "fleet": fleets.fleet,
         "night": fleets.night,
+        "sequences": sequences.sequences,
     }
     on_data = {
         "electricity": quality.electricity,
@@ -93,6 +99,7 @@ def main() -> None:
         "sunspots": measured.sunspots,
         "tanks": measured.tanks,
         "chaotic_systems": measured.chaotic_systems,
+        "vowels": sequences.vowels,
     }
 
     def with_data(run: Callable[[Path], None]) -> Callable[[], None]:

@@ -30,16 +30,19 @@ from echocast import (
     Stream,
     dynamics,
     plots,
+    validation,
     weights,
 )
 from echocast._base import checks
+from echocast._dialect.keywords import NAMES
 from echocast._esn.settings import KEYWORDS
 from echocast.forecasting.backtests import Backtest
-from echocast.sklearn import ESNRegressor
+from echocast.sklearn import ESNClassifier, ESNRegressor
 from echocast.weights import registry
 from scipy import sparse
 from storage.test_foreign import foreign_arrays, parallel_arrays
 from support import waves
+from weights.test_feedback import REQUIRED
 
 PACKAGE = Path(echocast.__file__).parent
 DOCUMENTED_ERRORS = TypeError, ValueError, NotTrainedError, DivergenceError
@@ -278,14 +281,14 @@ def weight_calls():
                     good["eigenvalues"] = np.linspace(0, 1, 36)
                 if "tries" in entries[name]["parameters"]:
                     good["p"] = 0.3
-                yield Call(f"weights.{function.__name__}", function, good)
+                yield Call(f"weights.{function.__name__}", function, good | REQUIRED.get(name, {}))
     yield Call("weights.catalogue", weights.catalogue)
     yield Call("weights.spectral_radius", weights.spectral_radius, {"matrix": np.ones((3, 3))})
     yield Call(
         "weights.get_recurrent_initializer",
         weights.get_recurrent_initializer,
         {"name": "erdos_renyi", "p": 0.5},
-        ("seed", "dtype", "misspelt"),
+        ("seed", "dtype", "device", "misspelt"),
         then=lambda initializer: Reservoir(9, topology=initializer, seed=0),
     )
     yield Call(
@@ -296,6 +299,8 @@ def weight_calls():
     )
     initializer = weights.get_recurrent_initializer("simple_cycle")
     yield Call("initialize", initializer.initialize, {"weight": np.ones((3, 3))})
+    feedback = weights.get_feedback_initializer("chebyshev")
+    yield Call("initialize", feedback.initialize, {"weight": np.ones((3, 2))})
     for register in weights.register_recurrent_initializer, weights.register_feedback_initializer:
 
         def decorate(function, register=register, **arguments):
@@ -487,6 +492,27 @@ def field_calls():
     yield call("learn", {"rows": FIELD[:5]})
 
 
+def dialect_calls():
+    """The vocabulary of echostatenetwork."""
+
+    def train(esn):
+        esn.train(ROWS).forecast(2)
+
+    make = functools.partial(EchoStateNetwork, **FIXED)
+    yield Call("EchoStateNetwork", lambda **given: make(**given), {}, tuple(NAMES), then=train)
+    yield method(EchoStateNetwork, make, "train", {"train_data": ROWS, "add_noise": True}, share=0.3)
+    esn, u, r = make().train(ROWS), np.ones((2, 3)), np.zeros((12, 3))
+    call, errors = functools.partial(method, EchoStateNetwork, lambda: esn), {"Y_true": u, "Y_pred": u}
+    yield call("normalize_input", {"data": u})
+    yield call("reservoir_to_physical", {"r": r, "u": u})
+    yield call("Jacobian", {"u_in": u, "r_in": r})
+    yield call("to_arrays")
+    for name in "compute_nMAE", "compute_nRMSE":
+        yield call(name, errors)
+    for metric in validation.log_nMAE, validation.nMSE:
+        yield Call(f"validation.{metric.__name__}", metric, {"case": esn} | errors)
+
+
 def other_calls():
     esn = trained("plain")
     parts = {"settings": esn._settings, "model": esn._model, "state": esn.stream().state}
@@ -498,6 +524,20 @@ def other_calls():
     yield method(ESNRegressor, lambda: ESNRegressor(**SMALL), "fit", {"X": ROWS, "y": EXOG})
     make = functools.cache(lambda: ESNRegressor(**SMALL).fit(ROWS, EXOG))
     yield method(ESNRegressor, make, "predict", {"X": ROWS})
+
+
+def sequence_calls():
+    X, labels = [ROWS[:9], ROWS[9:20]], np.array([0, 1])
+    then = {"then": lambda made: made.fit(X, labels)}
+    yield Call("sklearn.ESNClassifier", ESNClassifier, {"N_units": 12, "n_threads": 1}, **then)
+    for kind, y in (ESNRegressor, [EXOG[:9], EXOG[9:20]]), (ESNClassifier, labels):
+        make = functools.partial(kind, 12, n_threads=1)
+        yield method(kind, make, "fit", {"X": X, "y": y})
+        made = functools.partial(copy.copy, make().fit(X, y))
+        yield method(kind, made, "predict", {"X": X})
+    yield method(ESNClassifier, made, "score", {"X": X, "y": labels})
+    for name in "predict_proba", "decision_function":
+        yield method(ESNClassifier, made, name, {"X": np.stack([ROWS[:9]] * 2)})
 
 
 def forecaster_calls():
@@ -533,7 +573,9 @@ GROUPS = [
     network_calls,
     estimation_calls,
     field_calls,
+    dialect_calls,
     other_calls,
+    sequence_calls,
     forecaster_calls,
 ]
 
@@ -560,15 +602,16 @@ def test_wrong_arguments_get_our_own_errors(group):
 
 
 def test_every_public_name_is_swept():
-    names = {*echocast.__all__, "Forecaster", "sklearn.ESNRegressor"}
+    names = {*echocast.__all__, "Forecaster", "sklearn.ESNRegressor", "sklearn.ESNClassifier"}
+    names |= {f"ESNClassifier.{name}" for name in ("fit", "predict", "predict_proba")}
     names |= {"ESNRegressor.fit", "ESNRegressor.predict"}  # the rest are scikit-learn's own
-    for module in weights, dynamics, plots:
+    for module in weights, dynamics, plots, validation:
         prefix = module.__name__.removeprefix("echocast.")
         names |= {f"{prefix}.{name}" for name in module.__all__ if callable(getattr(module, name))}
     for kind in EchoStateNetwork, Stream, Reservoir, Forecaster, Backtest:
         names |= {f"{kind.__name__}.{name}" for name, v in public(kind).items() if callable(v)}
     # Modules, and classes whose instances only the package makes.
-    names -= {"weights", "dynamics", "plots", "DivergenceError", "NotTrainedError"}
+    names -= {"weights", "dynamics", "plots", "validation", "DivergenceError", "NotTrainedError"}
     names.remove("Reservoir.adopt")  # private, as docs/api.md does not list it
     assert names - {call.name for group in GROUPS for call in group()} == set()
 

@@ -16,6 +16,9 @@ from echocast.weights.matrices import Matrix, PublicMatrix, entries, in_public_f
 Function = TypeVar("Function", bound=Callable[..., object])
 Draw = Callable[..., Matrix]
 
+# What every built-in takes beside its sizes and its own parameters.
+COMMON_KEYWORDS = {"seed": None, "dtype": "float64", "device": None}
+
 
 @dataclass(frozen=True)
 class Builder:
@@ -52,9 +55,10 @@ class Registry:
     def built_in(
         self, *, prescaled: bool = False, radius: Callable[..., float | None] | None = None
     ) -> Callable[[Draw], Callable[..., PublicMatrix]]:
-        """Turn `name_suffix(sizes, [rng], parameters)` into a registered public function.
+        """Turn `name_suffix(sizes, [rng], [dtype], parameters)` into a registered public function.
 
-        The public function takes `seed` and `dtype` in place of `rng`, and checks every argument.
+        The public function adds `seed`, `dtype` and `device`, and checks every argument. A recipe
+        returns float64, and takes `dtype` only if rounding decides its values.
         """
 
         def register(recipe: Draw) -> Callable[..., PublicMatrix]:
@@ -64,12 +68,12 @@ class Registry:
             @functools.wraps(recipe)
             def public(*args: object, dtype: object = "float64", **kwargs: object) -> PublicMatrix:
                 dtype = checks.precision("dtype", dtype)
-                matrix = in_public_form(draw(*args, **kwargs))
+                matrix = in_public_form(draw(*args, dtype=dtype, **kwargs))
                 checks.finite(recipe.__name__, entries(matrix), float(np.finfo(dtype).max))
                 return cast(PublicMatrix, matrix.astype(dtype, copy=False))
 
             public.__signature__ = signature  # type: ignore[attr-defined]
-            own = list(signature.parameters.values())[self.axes : -2]  # no sizes, seed or dtype
+            own = list(signature.parameters.values())[self.axes : -len(COMMON_KEYWORDS)]
             defaults = {parameter.name: parameter.default for parameter in own}
             name = recipe.__name__.rpartition("_")[0]
             self.add(Builder(name, public, prescaled, defaults, radius, draw))
@@ -114,7 +118,7 @@ def register_recurrent_initializer(
 ) -> Callable[[Function], Function]:
     """A decorator that names `function(n, **parameters)`, which returns a matrix or a graph.
 
-    It gets `seed` and `dtype` if it takes them. `prescaled` says that it owns its scale.
+    It gets `seed`, `dtype` and `device` if it takes them. `prescaled` says that it owns its scale.
     """
     return RECURRENT.registrar(name, prescaled, defaults)
 
@@ -142,8 +146,9 @@ def catalogue() -> dict[str, dict[str, dict[str, Any]]]:
 def checked_parameters(
     function: Callable[..., object], given: Mapping[str, object]
 ) -> dict[str, Any]:
-    """Check a built-in's seed and parameters, except for the rules that depend on its size."""
+    """Check a built-in's seed, device and parameters, except for rules that depend on its size."""
     values = dict(given)
+    checks.device("device", values.pop("device", None))
     if values.get("input_scaling", 1) is None:  # resdag writes the default as None
         values["input_scaling"] = inspect.signature(function).parameters["input_scaling"].default
     if not isinstance(values.get("seed"), np.random.Generator):
@@ -155,15 +160,15 @@ def _public_signature(recipe: Draw) -> inspect.Signature:
     parameters = [
         parameter.replace(annotation=parameter.empty)
         for name, parameter in inspect.signature(recipe).parameters.items()
-        if name != "rng"
+        if name not in ("rng", "dtype")
     ]
-    for name, default in ("seed", None), ("dtype", "float64"):
+    for name, default in COMMON_KEYWORDS.items():
         parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default))
     return inspect.Signature(parameters)
 
 
 def _with_checks(recipe: Draw, signature: inspect.Signature, axes: int) -> Draw:
-    is_random = "rng" in inspect.signature(recipe).parameters
+    takes = inspect.signature(recipe).parameters
 
     def draw(*args: object, **kwargs: object) -> Matrix:
         checks.known_keywords(recipe.__name__, kwargs, signature.parameters)
@@ -174,13 +179,14 @@ def _with_checks(recipe: Draw, signature: inspect.Signature, axes: int) -> Draw:
         bound.apply_defaults()
         arguments = checked_parameters(recipe, bound.arguments)
         seed = arguments.pop("seed")
-        del arguments["dtype"]
+        if "dtype" not in takes:
+            del arguments["dtype"]
         for size in list(arguments)[:axes]:
             arguments[size] = rules.unit_count(size, arguments[size])
         if axes == 2:
             require_room(arguments["rows"] * arguments["columns"])
-        rng = {"rng": np.random.default_rng(seed)} if is_random else {}
-        with np.errstate(over="ignore", invalid="ignore"):
+        rng = {"rng": np.random.default_rng(seed)} if "rng" in takes else {}
+        with np.errstate(all="ignore"):
             matrix = recipe(**arguments, **rng)
             overflows = not np.isfinite(entries(matrix).sum())
         if overflows:

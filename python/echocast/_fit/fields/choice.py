@@ -1,6 +1,7 @@
 """Decides whether a series is trained as a field, and with what layout and size."""
 
 import functools
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import replace
 
@@ -35,12 +36,16 @@ def train(
     strategy: Strategy,
     n_seeds: int,
     executor: Executor | None,
+    prepared: Callable[[Dataset], Dataset],
 ) -> Model:
-    """With patches if they were asked for, or if they were left open and validate better."""
+    """With patches if they were asked for, or if they were left open and validate better.
+
+    `prepared` has the last word on the data, once their layout is known.
+    """
     plain = sized(options, data.fit_ends)
 
     def with_patches(layout: Layout) -> Model:
-        field = data.with_layout(layout)
+        field = prepared(data.with_layout(layout))
         units = _units_for(field) if may_choose_size(options) else options.N_units
         chosen = replace(plain, N_units=units)
         require_room(chosen, field)
@@ -52,14 +57,12 @@ def train(
     @functools.cache
     def whole() -> Model:
         require_room(plain, data)
-        return denoising.train(plain, data, strategy, n_seeds, executor)
+        return denoising.train(plain, prepared(data), strategy, n_seeds, executor)
 
     if (layout := _found(options, data)) is None:
         return whole()
-    is_wide, has_usual_score = (
-        data.series.columns > _MOST_PLAIN_COLUMNS,
-        not options.validation_metric,
-    )
+    is_wide = data.series.columns > _MOST_PLAIN_COLUMNS
+    has_usual_score = not options.validation_metric
     if not is_wide and has_usual_score and _record(whole()).score < _EXACT_SCORE:
         return whole()
     model = with_patches(layout)
