@@ -1,15 +1,12 @@
 """Forecast quality, memory, and agreement with a model taken over."""
 
-import importlib.util
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
-import peers
 from echocast import EchoStateNetwork
 from echocast.dynamics import LORENZ63_EXPONENT, lorenz63, valid_time
-from task import series
 
 _MEMORY_SCRIPT = """
 import resource, numpy as np, echocast

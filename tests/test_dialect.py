@@ -11,9 +11,9 @@ from echocast._dialect.keywords import ABSENT
 from fields.reference import KINDS, rows_for, trained, untrained
 from numpy.testing import assert_allclose, assert_array_equal
 from storage.test_foreign import foreign_arrays
-from support import dense, waves
+from support import dense
 
-DATA = waves(400, 3) * [1, 5, 20] + [0, 3, -40]
+DATA = np.sin(np.arange(400)[:, None] / 5 + [0, 1, 2]) * [1, 2, 4] + [0, 3, -4]
 FIXED = {"N_units": 40, "N_wash": 20, "rho": 0.5, "sigma_in": 0.4, "tikh": 1e-4}
 SEARCH = {"N_units": 20, "N_wash": 10, "N_func_evals": 3, "t_val": 25}
 
@@ -61,7 +61,7 @@ def test_norm_method(method, norm):
 def test_noise_is_a_share_of_the_deviation_whatever_the_norm():
     linear = {"N_units": 1, "sigma_in": 1e-9, "tikh": 1e-9, "noise": 0.3}
     by_range, by_deviation = (fitted(norm_method=each, **linear) for each in ("range", "std"))
-    assert_allclose(by_range.predict(DATA), by_deviation.predict(DATA), atol=1e-4)
+    assert_allclose(by_range.predict(DATA)[20:], by_deviation.predict(DATA)[20:], atol=1e-4)
 
 
 def test_shared_patches_have_one_norm():

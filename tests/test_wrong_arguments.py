@@ -500,9 +500,14 @@ def dialect_calls():
 
     make = functools.partial(EchoStateNetwork, **FIXED)
     yield Call("EchoStateNetwork", lambda **given: make(**given), {}, tuple(NAMES), then=train)
-    yield method(EchoStateNetwork, make, "train", {"train_data": ROWS, "add_noise": True}, share=0.3)
+    yield method(
+        EchoStateNetwork, make, "train", {"train_data": ROWS, "add_noise": True}, share=0.3
+    )
     esn, u, r = make().train(ROWS), np.ones((2, 3)), np.zeros((12, 3))
-    call, errors = functools.partial(method, EchoStateNetwork, lambda: esn), {"Y_true": u, "Y_pred": u}
+    call, errors = (
+        functools.partial(method, EchoStateNetwork, lambda: esn),
+        {"Y_true": u, "Y_pred": u},
+    )
     yield call("normalize_input", {"data": u})
     yield call("reservoir_to_physical", {"r": r, "u": u})
     yield call("Jacobian", {"u_in": u, "r_in": r})
@@ -510,7 +515,7 @@ def dialect_calls():
     for name in "compute_nMAE", "compute_nRMSE":
         yield call(name, errors)
     for metric in validation.log_nMAE, validation.nMSE:
-        yield Call(f"validation.{metric.__name__}", metric, {"case": esn} | errors)
+        yield Call(f"validation.{metric.__name__}", functools.partial(metric, esn), errors)
 
 
 def other_calls():

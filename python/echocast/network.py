@@ -118,7 +118,10 @@ class EchoStateNetwork(Dialect):
             executor: A `concurrent.futures.Executor` for the evaluations, in place of threads.
             keywords: Settings to change first. `add_noise=False` leaves `noise` out this time.
         """
-        series, add_noise = keywords.pop("train_data", data), keywords.pop("add_noise", True)
+        name, series = training.one_of(
+            ("data", data), ("train_data", keywords.pop("train_data", None))
+        )
+        add_noise = keywords.pop("add_noise", True)
         training.refuse_own_strategy(validation_strategy)
         settings, strategy = self._changed(**keywords), check_strategy(validation_strategy)
         n_seeds = checks.integer("n_seeds", n_seeds, 1, 10_000)
@@ -127,7 +130,7 @@ class EchoStateNetwork(Dialect):
             pyplot()  # fails now, not after the search
         if settings.rho is not None:
             settings.recurrent_initializer.warn_if_ignoring(f"rho={settings.rho}")
-        dataset = read_dataset(settings, series, exog)
+        dataset = read_dataset(settings, series, exog, name)
         warn_of_ignored(settings, strategy, n_seeds, executor)
         settings = training.with_implied_norm(settings, dataset)
         options = training.for_training(
@@ -264,9 +267,8 @@ class EchoStateNetwork(Dialect):
         With covariates, `exog` is their (columns, M) values at the time to be predicted.
         """
         given = self._settings.input_parameters if input_parameters is None else input_parameters
-        return queries.next_inputs(
-            self._trained(), full_state if outputs is None else outputs, exog, given
-        )
+        name, rows = training.one_of(("outputs", outputs), ("full_state", full_state))
+        return queries.next_inputs(self._trained(), checks.real_array(name, rows), exog, given)
 
     def jacobian(self, u: ArrayLike, r: ArrayLike, with_state: bool = False) -> Array:
         """The derivative of `step`'s prediction by u: (N_dim, N_dim_in), in the data's units.

@@ -76,7 +76,7 @@ def test_a_tiled_torus_gives_the_tiled_forecast():
 @pytest.mark.parametrize("sites", [6, 18])
 def test_a_resized_network_follows_the_equations(kind, sites):
     esn, before = trained(kind), trained(kind).forecast(5)
-    other = esn.resized((sites // 3, 4) if kind == "torus" else sites)
+    other = esn.resized((sites // 2 + 1, 4) if kind == "torus" else sites)
     history = field(40, other.N_dim)
     assert_array_equal(other.Wout, esn.Wout)
     assert_allclose(other.forecast(4, history), Reference(other).forecast(4, history), atol=1e-9)

@@ -80,7 +80,7 @@ ABSENT = {
     "patches": "With shared=False, Wout has a column for each site, and W and Win are common.",
 }
 # Absent as choices, but these values ask for what we do anyway.
-_AS_WE_DO = {
+AS_WE_DO = {
     **{"save_ESN_training": False, "folder": None, "perform_test": False, "stability_steps": 0},
     **{"N_initial_rand": 0, "grid_midpoints": True, "regularize_bias_out": True},
 }
@@ -91,7 +91,8 @@ _READ_ONLY = {
     "shift": "Choose it by norm_method=.",
     "sparsity": "Give connect=.",
 }
-NAMES = frozenset([*KEPT, *STEPS, *ABSENT, *_READ_ONLY, "dt_ESN", "device"])
+REMEDIES = ABSENT | _READ_ONLY
+NAMES = frozenset([*KEPT, *STEPS, *REMEDIES, "dt_ESN", "device"])
 
 
 def value_of(settings: Settings, name: str) -> object:
@@ -119,9 +120,8 @@ def changed(settings: Settings, given: Mapping[str, object]) -> Settings:
             settings = settings.changed(**{STEPS[name]: steps * settings.dt * settings.upsample})
         elif name == "device":  # resdag's
             checks.device(name, value)
-        elif name != "dt_ESN" and not (name in _AS_WE_DO and value is _AS_WE_DO[name]):
-            remedy = (ABSENT | _READ_ONLY)[name]
-            raise TypeError(f"{name}={checks.show(value)} cannot be set in echocast. {remedy}")
+        elif name != "dt_ESN" and not (name in AS_WE_DO and value is AS_WE_DO[name]):
+            raise TypeError(f"{name}={checks.show(value)} cannot be set. {REMEDIES[name]}")
     return settings
 
 

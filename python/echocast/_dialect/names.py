@@ -127,7 +127,7 @@ class Dialect(NetworkAttributes):
             raise ValueError(
                 "open_loop_J=False is not available. Use jacobian(u, r, with_state=True)."
             )
-        return self.jacobian(u_in, r_in)
+        return self.jacobian(checks.real_array("u_in", u_in), checks.real_array("r_in", r_in))
 
     def compute_nMAE(self, Y_true: ArrayLike, Y_pred: ArrayLike, norm: ArrayLike = 1.0) -> float:
         """The mean absolute error over the mean size of `norm`."""
@@ -152,6 +152,8 @@ class Dialect(NetworkAttributes):
         return keywords.changed(self._settings, changes)
 
     def _is_keyword(self, name: str) -> bool:
+        if name in keywords.REMEDIES and name not in keywords.AS_WE_DO:
+            raise AttributeError(f"{name} cannot be assigned. {keywords.REMEDIES[name]}")
         return name in keywords.NAMES or super()._is_keyword(name)
 
     def _constant(self) -> float:

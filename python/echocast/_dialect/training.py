@@ -23,6 +23,13 @@ _NORMS: dict[object, Callable[[Array], Array]] = {  # of values less their mean
 }
 
 
+def one_of(ours: tuple[str, object], theirs: tuple[str, object]) -> tuple[str, object]:
+    """The name and value of an argument that has a name in each vocabulary."""
+    if ours[1] is not None and theirs[1] is not None:
+        raise TypeError(f"{ours[0]} and {theirs[0]} are the same argument. Give only one.")
+    return ours if theirs[1] is None else theirs
+
+
 def refuse_own_strategy(strategy: object) -> None:
     if callable(strategy) and takes(strategy, 6) and not takes(strategy, 1):
         raise TypeError(

@@ -160,8 +160,6 @@ class NetworkAttributes:
             assignable = [*KEYWORDS, "Wout"]
             raise AttributeError(f"{name} cannot be assigned. {checks.suggest(name, assignable)}")
         elif self._model and name not in ALWAYS_ASSIGNABLE:
-            if name not in KEYWORDS:
-                self._changed(**{name: value})  # it may have a better reason to refuse
             raise AttributeError(
                 f"{name} cannot be changed on a trained network, whose readout depends on it. "
                 f"Use esn.copy({name}={checks.show(value)}).train(data)."

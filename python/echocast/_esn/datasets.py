@@ -27,11 +27,11 @@ from echocast._fit.tuning.space import is_default_search
 _PARAMETER_DAMPING = 10
 
 
-def read_dataset(settings: Settings, data: object, exog: object) -> Dataset:
-    refuse_grids("data", data, settings.grid_shape)
+def read_dataset(settings: Settings, data: object, exog: object, name: str = "data") -> Dataset:
+    refuse_grids(name, data, settings.grid_shape)
     names = Names(column_names(data), column_names(exog))
     try:
-        series = read_series("data", by_name(data, names.series), settings.N_dim, settings.dtype)
+        series = read_series(name, by_name(data, names.series), settings.N_dim, settings.dtype)
     except ValueError as error:
         if settings.N_dim is not None:
             error.add_note(

@@ -211,8 +211,8 @@ def step_columns(model: Model, u: ArrayLike, r: ArrayLike) -> tuple[Array, Array
     )
 
 
-def next_inputs(model: Model, outputs: object, exog: object, input_parameters: object) -> Array:
-    input_map, rows = model.input_map, checks.real_array("outputs", outputs)
+def next_inputs(model: Model, rows: Array, exog: object, input_parameters: object) -> Array:
+    input_map = model.input_map
     read = slice(None) if input_map.reads_all else list(input_map.observed)
     if rows.ndim < 3 and input_map.lags == (1,):
         parts = [_as_columns("outputs", rows, input_map.columns)[read]]

@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from echocast._base import checks
+from echocast._base import checks, tensors
 from echocast._base.checks import Array
 from echocast._engine import loops
 from echocast._engine.model import Model
@@ -177,6 +177,7 @@ class ESNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ig
         return reading.read_inputs(self, X, self._model.input_map.inputs)
 
     def _validated(self, arrays: dict[str, ArrayLike], **options: bool) -> Any:
+        arrays = {name: tensors.untensored(name, value) for name, value in arrays.items()}
         check = partial(validate_data, self, **arrays, dtype=float, **options)
         layout = "in a row for each time or in a list of (time, column) sequences"
         return reading.validated(check, arrays, layout)
