@@ -32,15 +32,16 @@ def propose(points: Array, scores: Array, count: int, rng: np.random.Generator) 
     mean = np.einsum("ic,ij,j->c", known, whiten, scores, optimize=False)
     best = mean.min().clip(scores.min())
     chosen: list[Array] = []
+    is_taken = _are_at(candidates, points)
     for _ in range(count):
         left = np.maximum(1 - np.square(known).sum(axis=0), 1e-12)
         deviation = np.sqrt(variance * left)
         z = (best - mean) / deviation
         improvement = deviation * (z * ndtr(z) + np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
-        for point in (*points, *chosen):
-            improvement[np.abs(candidates - point).max(axis=1) < 1e-3] = -1
+        improvement[is_taken] = -1
         pick = improvement.argmax()
         chosen.append(candidates[pick])
+        is_taken |= _are_at(candidates, candidates[[pick]])
         # The next pick takes this one as known, at its predicted score.
         shared = _matern(candidates[[pick]], candidates, lengths)[0]
         shared -= np.einsum("i,ic->c", known[:, pick], known)
@@ -49,9 +50,15 @@ def propose(points: Array, scores: Array, count: int, rng: np.random.Generator) 
     return np.array(chosen)
 
 
+def _are_at(candidates: Array, points: Array) -> Array:
+    """Which candidates all but coincide with one of the points."""
+    gaps = np.abs(points.T[:, :, None] - np.ascontiguousarray(candidates.T)[:, None])
+    return (gaps.max(axis=0) < 1e-3).any(axis=0)
+
+
 def _matern(a: Array, b: Array, lengths: Array) -> Array:
     """Correlations (..., len(a), len(b)) for length scales (..., axes)."""
-    squares = np.square(a.T[:, :, None] - b.T[:, None])
+    squares = np.square(a.T[:, :, None] - b.T[:, None], order="C")
     distance = np.sqrt(5 * np.einsum("xab,...x->...ab", squares, lengths**-2))
     return (1 + distance + distance**2 / 3) * np.exp(-distance)
 
