@@ -50,10 +50,14 @@ def takeover() -> None:
         return
     from echostatenetwork import EchoStateNetwork as Theirs
 
-    rows, worst = series(6, 700), 0.0
+    rows, worst = series(6, 1400), 0.0
+    segments = rows.reshape(2, 700, 6)
     given = {"N_units": 60, "upsample": 1, "rho": 0.5, "sigma_in": 0.4, "tikh": 1e-3}
     given |= {"t_train": 500, "t_val": 100, "hyperparameters_to_optimize": [], "verbose": False}
-    parametric = {"input_parameters": np.array([[0.7]]), "optimize_parameter_normalization": False}
+    parametric = {
+        "input_parameters": np.array([[0.7, 0.9]]),
+        "optimize_parameter_normalization": False,
+    }
     patches = {"patch_size": 2, "halo": 1, "readout_input": False}
     kinds = [
         {},
@@ -67,11 +71,11 @@ def takeover() -> None:
     ]
     for keywords in kinds:
         theirs = Theirs(rows.T, **given | keywords)
-        theirs.train(rows[None], plot_training=False)
+        theirs.train(segments, plot_training=False)
         ours = EchoStateNetwork.from_arrays(theirs.to_arrays())
         pairs = [(theirs, ours), (Theirs.from_arrays(ours.to_arrays()), ours)]
         if keywords.get("readout_input") != "params":
-            own = EchoStateNetwork(rows.T, **given | keywords).train(rows)
+            own = EchoStateNetwork(rows.T, **given | keywords).train(segments)
             pairs.append((Theirs.from_arrays(own.to_arrays()), own))
         for pair in pairs:
             first, second = (_by_steps(each, rows[:200], 50) for each in pair)
@@ -80,6 +84,8 @@ def takeover() -> None:
 
 
 def _by_steps(esn: EchoStateNetwork, history: np.ndarray, steps: int) -> np.ndarray:
+    if esn.input_parameters is not None:
+        esn.input_parameters = np.array([[0.8]])
     state, rows = np.zeros((esn.N_r, 1)), []
     for row in history:
         prediction, state = esn.step(esn.outputs_to_inputs(row[:, None]), state)

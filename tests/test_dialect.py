@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
-from echocast import EchoStateNetwork, load, validation
+from echocast import DivergenceError, EchoStateNetwork, load, validation
 from echocast._dialect.keywords import ABSENT
 from fields.reference import KINDS, rows_for, trained, untrained
 from numpy.testing import assert_allclose, assert_array_equal
@@ -130,7 +130,9 @@ def test_times_in_steps():
     assert (esn.dt_ESN, esn.dt_physical) == (0.2, 0.1)
     other = EchoStateNetwork(dt_ESN=0.2, upsample=2, N_train=100, N_val=25, N_test=15)
     assert_allclose([other.dt, other.t_train, other.t_val, other.t_test], [0.1, 20, 5, 3])
-    assert (fitted().N_train, fitted().N_val, fitted().N_test) == (320, 80, 0)
+    assert (fitted().N_train, fitted().N_val) == (320, 80)
+    with pytest.raises(AttributeError, match="t_test is unset"):
+        fitted().N_test  # noqa: B018
     with pytest.raises(AttributeError, match="t_train is unset"):
         EchoStateNetwork().N_train  # noqa: B018
 
@@ -155,6 +157,44 @@ def test_the_readout_needs_u_only_if_it_sees_it():
 def test_full_state():
     esn = fitted(observed_idx=[2, 0])
     assert_array_equal(esn.outputs_to_inputs(full_state=DATA[:4].T), DATA[:4, [2, 0]].T)
+
+
+def test_observed_idx_indexes_rows():
+    esn = fitted(observed_idx=[2, 0])
+    assert_array_equal(DATA.T[esn.observed_idx], DATA.T[[2, 0]])
+    assert esn.observed_idx == (2, 0)
+    assert fitted().observed_idx == [0, 1, 2]
+    assert_array_equal(esn.outputs_to_inputs(full_state=DATA[5]), DATA[5, [2, 0]])
+
+
+def test_parameters_may_come_as_a_table_for_each_segment():
+    segments, tables = [DATA, DATA[:300]], [np.full((400, 1), 1.0), np.full((300, 1), 2.0)]
+    wanted = fitted(segments, input_parameters=[[1, 2]]).Wout
+    assert_array_equal(fitted(segments, input_parameters=tables).Wout, wanted)
+
+
+def test_a_subclass_has_defaults_and_attributes_of_its_own():
+    class Mine(EchoStateNetwork):
+        N_units, upsample, Win_type = 37, 2, "sparse"
+
+    esn = Mine(rho=0.5, sigma_in=0.4, tikh=1e-4, upsample=1).train(DATA)
+    esn.label = "mine"
+    assert (esn.Win.shape[0], esn.upsample, esn.Win_type) == (37, 1, "sparse")
+    assert esn.copy().label == "mine"
+    with pytest.raises(AttributeError, match="trained network"):
+        esn.N_units = 5
+
+
+def test_a_washout_by_hand_may_predict_anything():
+    esn = fitted(y=DATA.T, rho=0.9, sigma_in=1e-8, bias_in=0.1, tikh=1e-25, readout_input=False)
+    r, sizes = np.full((40, 1), 1e3), []
+    for row in DATA[:300]:
+        prediction, r = esn.step(row[:, None], r)
+        sizes.append(np.abs(prediction).max())
+    assert max(sizes) > 1e6 * esn.norm.max()
+    assert_allclose(prediction[:, 0], DATA[300], atol=1e-2)
+    with pytest.raises(DivergenceError):
+        esn.step(np.full((3, 1), 1e9), 1e9 * np.ones((40, 1)))
 
 
 def test_errors_and_metrics():
@@ -240,7 +280,8 @@ def test_an_absent_name_says_what_to_use(name):
     ("call", "remedy"),
     [
         (lambda: EchoStateNetwork(readout_input="params"), "readout_input=True"),
-        (lambda: EchoStateNetwork(input_parameters=[np.ones((9, 1))]), "exog="),
+        (lambda: EchoStateNetwork(input_parameters=[np.eye(9, 1)]), "exog="),
+        (lambda: fitted().train(DATA, False), "add_noise=False"),
         (lambda: EchoStateNetwork(W=np.eye(3)), "topology="),
         (lambda: EchoStateNetwork(device="cuda"), "only on the CPU"),
         (lambda: EchoStateNetwork(conect=3), "Did you mean 'connect'"),

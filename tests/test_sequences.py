@@ -308,3 +308,18 @@ def test_wrong_sequences(kind, X, message):
 def test_the_message_gives_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_column_that_was_constant_in_the_fit_is_not_read():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=40)
+    waves = np.sin(np.arange(30) * (0.5 + labels[:, None]) + rng.uniform(0, 6, (40, 1)))
+    X = np.stack([waves, rng.normal(0.1, 1e-16, waves.shape)], axis=2)
+    model = ESNClassifier(20).fit(X, labels)
+    np.testing.assert_array_equal(model.predict(X + np.array([0, 1])), labels)
+
+
+def test_labels_with_a_partial_order_keep_their_classes():
+    labels = np.array([frozenset([at % 3]) for at in range(30)])
+    X = np.random.default_rng(0).normal(size=(30, 10, 1))
+    assert len(ESNClassifier(10).fit(X, labels).classes_) == 3

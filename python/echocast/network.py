@@ -92,7 +92,10 @@ class EchoStateNetwork(Dialect):
     def __init__(self, y: ArrayLike | None = None, dt: float = 1.0, **keywords: object) -> None:
         if y is not None:
             keywords.setdefault("N_dim", queries.columns_of_sample(y))
-        self._settings, self._model = dialect.changed(Settings(), {"dt": dt, **keywords}), None
+        self._settings, self._model = (
+            dialect.changed(Settings(), {"dt": dt, **self._class_keywords, **keywords}),
+            None,
+        )
 
     def train(
         self,
@@ -122,6 +125,7 @@ class EchoStateNetwork(Dialect):
             ("data", data), ("train_data", keywords.pop("train_data", None))
         )
         add_noise = keywords.pop("add_noise", True)
+        training.refuse_flag_as_exog(exog)
         training.refuse_own_strategy(validation_strategy)
         settings, strategy = self._changed(**keywords), check_strategy(validation_strategy)
         n_seeds = checks.integer("n_seeds", n_seeds, 1, 10_000)
@@ -250,8 +254,12 @@ class EchoStateNetwork(Dialect):
         """
         model = self._model or self._trained()
         # The kernel does the checks that let the usual call, with ready arrays, stay short.
+        # Scripts with a sample y wash the reservoir by hand, and discard what it predicts then.
         return model.readout.shortcuts.step(u, r) or loops.one_step(
-            model, *queries.step_columns(model, u, r), self._settings.threads
+            model,
+            *queries.step_columns(model, u, r),
+            self._settings.threads,
+            bool(self._settings.N_dim),
         )
 
     def outputs_to_inputs(
@@ -268,7 +276,9 @@ class EchoStateNetwork(Dialect):
         """
         given = self._settings.input_parameters if input_parameters is None else input_parameters
         name, rows = training.one_of(("outputs", outputs), ("full_state", full_state))
-        return queries.next_inputs(self._trained(), checks.real_array(name, rows), exog, given)
+        array = checks.real_array(name, rows)
+        inputs = queries.next_inputs(self._trained(), array, exog, given)
+        return inputs[:, 0] if name == "full_state" and array.ndim == 1 else inputs
 
     def jacobian(self, u: ArrayLike, r: ArrayLike, with_state: bool = False) -> Array:
         """The derivative of `step`'s prediction by u: (N_dim, N_dim_in), in the data's units.

@@ -29,8 +29,12 @@ def log_nMAE(case: object, Y_true: ArrayLike, Y_pred: ArrayLike, norm: ArrayLike
         return _finite_or(np.log10(normalised_error(Y_true, Y_pred, norm)), 10)
 
 
-def nMSE(case: object, Y_true: ArrayLike, Y_pred: ArrayLike, norm: object = None) -> float:
-    """The mean square of the error over that of the truth; 1e6 if that is not finite."""
+def nMSE(
+    case: object, Y_true: ArrayLike, Y_pred: ArrayLike, norm: ArrayLike | None = None
+) -> float:
+    """The mean square of the error over that of the truth, whatever `norm`; 1e6 if not finite."""
+    if norm is not None:
+        checks.real_array("norm", norm)
     truth, errors = _truth_and_errors(Y_true, Y_pred)
     with np.errstate(all="ignore"):
         return _finite_or(np.square(errors).mean() / np.square(truth).mean(), 1e6)

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from echocast._base import checks, rules
+from echocast._base.checks import Array
 from echocast._esn.settings import KEYWORDS, Settings
 from echocast.validation import FoldMetric
 
@@ -105,7 +106,7 @@ def changed(settings: Settings, given: Mapping[str, object]) -> Settings:
         return settings
     known = [*KEYWORDS, *KEPT, *STEPS]
     checks.known_keywords("EchoStateNetwork", given.keys() - NAMES, known)
-    settings = settings.changed(**{k: _as_ours(k, v) for k, v in given.items() if k not in NAMES})
+    settings = settings.changed(**{k: as_ours(k, v) for k, v in given.items() if k not in NAMES})
     if "dt_ESN" in given:
         settings = settings.changed(
             dt=rules.positive("dt_ESN", given["dt_ESN"]) / settings.upsample
@@ -131,7 +132,7 @@ def checked(settings: Settings) -> Settings:
     return changed(settings, dict(settings.others)) if settings.others else settings
 
 
-def _as_ours(name: str, value: object) -> object:
+def as_ours(name: str, value: object) -> object:
     if name == "bias_in":
         return _one_number(name, value)
     if name == "validation_metric" and callable(value) and not takes(value, 2) and takes(value, 4):
@@ -141,17 +142,21 @@ def _as_ours(name: str, value: object) -> object:
             "readout_input='params' cannot be set in echocast. Use readout_input=True, with which "
             "the readout sees the parameters and the series."
         )
-    if (
-        name == "input_parameters"
-        and isinstance(value, list)
-        and value
-        and getattr(value[0], "ndim", 0) == 2
-    ):
-        raise ValueError(
-            f"input_parameters must be (N_param, L), got a list of {len(value)} tables. Give "
-            "parameters that change in time as train(data, exog=...)."
-        )
+    if name == "input_parameters" and isinstance(value, list) and value:
+        return _held(value) if getattr(value[0], "ndim", 0) == 2 else value
     return value
+
+
+def _held(tables: list[object]) -> Array:
+    """(N_param, L), from a (time, N_param) table for each segment."""
+    width = np.shape(checks.real_array("input_parameters", tables[0]))[1]
+    rows = [checks.shaped("Each of input_parameters", table, (None, width)) for table in tables]
+    if any((table != table[0]).any() for table in rows):
+        raise ValueError(
+            "input_parameters changes within a segment. Give parameters that change in time as "
+            "train(data, exog=...)."
+        )
+    return np.column_stack([table[0] for table in rows])
 
 
 def takes(function: Callable[..., object], arguments: int) -> bool:

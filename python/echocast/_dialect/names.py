@@ -1,7 +1,7 @@
 """Its attributes and methods, for EchoStateNetwork."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,11 +14,22 @@ from echocast._engine import loops
 from echocast._engine.fields.layout import Layout
 from echocast._esn import queries
 from echocast._esn.attributes import NetworkAttributes
-from echocast._esn.settings import Settings, parameter_table
+from echocast._esn.settings import KEYWORDS, Settings, parameter_table
 from echocast.weights.matrices import entries
 
 
+class Indices(list[int]):
+    """Equal to a tuple of the same numbers too, like the other keywords that are lists."""
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(list(other) if isinstance(other, tuple) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return super().__ne__(list(other) if isinstance(other, tuple) else other)
+
+
 class Dialect(NetworkAttributes):
+    _class_keywords: ClassVar[dict[str, object]] = {}
     # Its tutorials name the strategies so.
     _RVC_Noise, _SSV, _WFV, _KFV = (
         validation.RVC_Noise,
@@ -55,7 +66,16 @@ class Dialect(NetworkAttributes):
     @property
     def N_test(self) -> int:
         """`t_test` in steps."""
-        return self._settings.steps_in(self._settings.t_test or 0)
+        if self._settings.t_test is None:  # 0 would make data[-N_test:] all of the data
+            raise AttributeError("t_test is unset, so no rows are held out. Give t_test or N_test.")
+        return self._settings.steps_in(self._settings.t_test)
+
+    @property
+    def observed_idx(self) -> list[int] | None:
+        """A list, with which scripts index arrays. NumPy would read a tuple as several axes."""
+        columns = self.N_dim
+        given = self._settings.observed_idx or (columns and range(columns))
+        return Indices(given) if given else None
 
     @property
     def connect(self) -> object:
@@ -140,6 +160,25 @@ class Dialect(NetworkAttributes):
     def to_arrays(self) -> dict[str, Any]:
         """The model as `from_arrays` takes it, here or in echostatenetwork 0.2.3."""
         return exporting.to_echostatenetwork(self._settings, self._model)
+
+    def __init_subclass__(cls) -> None:
+        """A subclass sets its defaults as class attributes, which become keywords here."""
+        names = [name for name in vars(cls) if name in (*KEYWORDS, *keywords.KEPT)]
+        given = {
+            name: vars(cls)[name] for name in names if not isinstance(vars(cls)[name], property)
+        }
+        cls._class_keywords = cls._class_keywords | given
+        for name in given:
+            delattr(cls, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """A caller's subclass may have attributes of its own."""
+        is_subclass = type(self).__module__ != "echocast.network"
+        is_ours = name in keywords.NAMES or hasattr(Dialect, name)
+        if is_subclass and not is_ours:
+            object.__setattr__(self, name, value)
+        else:
+            super().__setattr__(name, keywords.as_ours(name, value))
 
     def __getattr__(self, name: str) -> Any:
         if name in keywords.KEPT and not hasattr(type(self), name):

@@ -30,6 +30,14 @@ def one_of(ours: tuple[str, object], theirs: tuple[str, object]) -> tuple[str, o
     return ours if theirs[1] is None else theirs
 
 
+def refuse_flag_as_exog(exog: object) -> None:
+    if isinstance(exog, bool):
+        raise TypeError(
+            f"The second argument of train is exog, got {exog}. Give the flags by name, as in "
+            f"train(data, add_noise={exog})."
+        )
+
+
 def refuse_own_strategy(strategy: object) -> None:
     if callable(strategy) and takes(strategy, 6) and not takes(strategy, 1):
         raise TypeError(

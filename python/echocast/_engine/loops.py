@@ -13,6 +13,8 @@ from echocast._engine.parts import InputMap
 from echocast._engine.series import Series, carried_forward, equally_long, with_parameters
 from echocast._engine.state import StreamState, Unsettled, unsettled_if_any
 
+_USUAL_INPUT = 100  # in standard deviations
+
 
 def last_rows(series: Series, count: int) -> Array:
     """(members, count, columns). As in the kernel, rows before the first repeat the first."""
@@ -244,13 +246,22 @@ def hold_input(model: Model, row: Array, steps: int, threads: int) -> Array:
     return state
 
 
-def one_step(model: Model, inputs: Array, states: Array, threads: int) -> tuple[Array, Array]:
-    """The predictions and the next states. Members are columns."""
+def one_step(
+    model: Model, inputs: Array, states: Array, threads: int, may_wash: bool = False
+) -> tuple[Array, Array]:
+    """The predictions and the next states. Members are columns.
+
+    With `may_wash`, a huge prediction from usual inputs is put down to a state that is settling.
+    """
     states, members = states.astype(model.reservoir.dtype), inputs.shape[1]
     predictions = np.empty((model.input_map.columns, members), model.reservoir.dtype)
     marks = model.network.kernel.step(
         model.readout.kernel, states.T, inputs.T[:, None], predictions.T[:, None], threads
     )
+    if may_wash and model.rows_to_settle > 1:
+        shift, scale = model.input_map.input_scaling[..., None]
+        is_usual = (np.abs(inputs - shift) < _USUAL_INPUT * scale).all(axis=0)
+        marks[0, is_usual & np.isfinite(predictions).all(axis=0)] = -1
     raise_if_marked(marks, range(members))
     return predictions, states
 

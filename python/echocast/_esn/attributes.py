@@ -201,8 +201,6 @@ def _setting(name: str) -> property:
         if network._model and network._model.search and name == "seed":
             return network._model.search.seed
         given = getattr(network._settings, "recurrent_initializer" if name == "topology" else name)
-        if given is None and name == "observed_idx" and network.N_dim:
-            return tuple(range(network.N_dim))
         if given is None:
             return PLAIN_DEFAULTS.get(name)
         return given

@@ -15,7 +15,7 @@ from echocast._base.checks import Array
 from echocast._engine.series import Series
 from echocast._fit.sequences import classification, lanes
 from echocast._fit.sequences.classification import Labeller
-from echocast._fit.sequences.scaling import measure_all
+from echocast._fit.sequences.scaling import input_scaling
 from echocast.sklearn import _reading as reading
 from echocast.sklearn._networks import checked_settings, draw_network, from_plain, to_plain
 
@@ -70,7 +70,7 @@ class ESNClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes, numbers = reading.read_classes(reading.read_labels(y, len(inputs)))
         # The network's own readout is not used, so its one target is a placeholder.
         target = np.array([[0.0], [1.0]])
-        input_map = lanes.input_map_of(target, target, measure_all(inputs)[0])
+        input_map = lanes.input_map_of(target, target, input_scaling(inputs))
         sigma_in = settings.sigma_in or 0.3 / inputs.columns**0.5
         usual = {"rho": 0.9, "sigma_in": sigma_in, "bias_in": 0.5 / sigma_in}
         network = draw_network(settings, input_map, **usual)

@@ -1,5 +1,6 @@
 """Reads the tables, sequences and labels that the estimators are given."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -150,11 +151,13 @@ def read_classes(labels: Array) -> tuple[Array, Array]:
         raise ValueError(
             f"y has only one class, {checks.show(labels[0])}. Give sequences of two or more."
         )
-    try:
-        return np.unique(labels, return_inverse=True)
-    except TypeError:  # objects with no order, such as the members of an Enum
-        numbers = {label: at for at, label in enumerate(distinct)}
-        return np.fromiter(distinct, object), np.array([numbers[label] for label in labels])
+    with contextlib.suppress(TypeError):
+        classes, numbers = np.unique(labels, return_inverse=True)
+        if len(classes) == len(distinct):
+            return classes, numbers
+    # Objects with no order, such as the members of an Enum, or sets.
+    places = {label: at for at, label in enumerate(distinct)}
+    return np.fromiter(distinct, object), np.array([places[label] for label in labels])
 
 
 def read_weights(sample_weight: object, count: int) -> Array:

@@ -13,7 +13,7 @@ from echocast._engine.series import Series
 from echocast._fit.pipeline import ridge_for
 from echocast._fit.ridge import Problem
 from echocast._fit.sequences import lanes
-from echocast._fit.sequences.scaling import measure_all
+from echocast._fit.sequences.scaling import input_scaling, measure_all
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,7 @@ class Pairs:
     @classmethod
     def measured(cls, inputs: Series, targets: Series, washout: int) -> Self:
         """The washout takes at most a quarter of each sequence."""
-        (scaling, extent), (input_scaling, _) = measure_all(targets), measure_all(inputs)
-        input_map = lanes.input_map_of(scaling, extent, input_scaling)
+        input_map = lanes.input_map_of(*measure_all(targets), input_scaling(inputs))
         return cls(inputs, targets, input_map, np.minimum(np.array(inputs.lengths) // 4, washout))
 
     @property

@@ -9,6 +9,7 @@ from echocast._engine.series import Series, Shape
 from echocast._fit.dataset import measure
 
 _CHUNK_VALUES = 2**18
+_ROUNDING, _MUTED = 1e-13, 1e300  # a share of a column's size; the scale that it then gets
 
 
 def chunks(series: Series) -> Iterator[Array]:
@@ -41,6 +42,14 @@ def measure_all(series: Series) -> tuple[Array, Array]:
     squares = (np.where(highs > lows, deviations, 0) / span) ** 2 + ((means - mean) / span) ** 2
     deviation = span * np.sqrt(np.average(squares, axis=0, weights=counts))
     return np.where(varying, [mean, deviation], scaling), extent
+
+
+def input_scaling(series: Series) -> Array:
+    """Columns that vary only by rounding are muted, as a fit cannot learn what they would mean."""
+    scaling, extent = measure_all(series)
+    size = np.abs(extent).max(axis=0)
+    scaling[1, extent[1] - extent[0] <= _ROUNDING * size] = _MUTED
+    return scaling
 
 
 def _measure(rows: Array) -> tuple[Array, Array]:
