@@ -165,4 +165,4 @@ def speeds() -> None:
         work = samples * (width**2 + 2 * layout.units * layout.window)
         add(table, layout, (functools.partial(fit, layout), 1), theirs, work)
         by_qr = functools.partial(fit, layout, 1e-12), 1
-        add(table, layout, by_qr, {}, work + samples * width**2)
+        add(table, layout, by_qr, {}, work + samples * width**2)  # no peer has QR

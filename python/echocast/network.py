@@ -24,6 +24,7 @@ from echocast._esn.datasets import read_dataset
 from echocast._esn.drawing import draw_training, pyplot
 from echocast._esn.ignored import warn_of_ignored, warn_of_unused_layout
 from echocast._esn.settings import Settings
+from echocast._esn.shortcuts import by_shortcut
 from echocast._fit.fields import choice
 from echocast._fit.tuning import search
 from echocast._fit.tuning.splits import Strategy, check_strategy
@@ -92,10 +93,8 @@ class EchoStateNetwork(Dialect):
     def __init__(self, y: ArrayLike | None = None, dt: float = 1.0, **keywords: object) -> None:
         if y is not None:
             keywords.setdefault("N_dim", queries.columns_of_sample(y))
-        self._settings, self._model = (
-            dialect.changed(Settings(), {"dt": dt, **self._class_keywords, **keywords}),
-            None,
-        )
+        given = {"dt": dt, **self._class_keywords, **keywords}
+        self._settings, self._model = dialect.changed(Settings(), given), None
 
     def train(
         self,
@@ -121,9 +120,8 @@ class EchoStateNetwork(Dialect):
             executor: A `concurrent.futures.Executor` for the evaluations, in place of threads.
             keywords: Settings to change first. `add_noise=False` leaves `noise` out this time.
         """
-        name, series = training.one_of(
-            ("data", data), ("train_data", keywords.pop("train_data", None))
-        )
+        alias = "train_data", keywords.pop("train_data", None)
+        name, series = training.one_of(("data", data), alias)
         add_noise = keywords.pop("add_noise", True)
         training.refuse_flag_as_exog(exog)
         training.refuse_own_strategy(validation_strategy)
@@ -137,9 +135,8 @@ class EchoStateNetwork(Dialect):
         dataset = read_dataset(settings, series, exog, name)
         warn_of_ignored(settings, strategy, n_seeds, executor)
         settings = training.with_implied_norm(settings, dataset)
-        options = training.for_training(
-            settings, dataset, self._assemble(settings, None), add_noise
-        )
+        untrained = self._assemble(settings, None)
+        options = training.for_training(settings, dataset, untrained, add_noise)
         prepared = functools.partial(training.prepared, settings)
         model = choice.train(options, dataset, strategy, n_seeds, executor, prepared)
         warn_of_unused_layout(settings, model)
@@ -182,11 +179,10 @@ class EchoStateNetwork(Dialect):
         if history_exog is None and input_parameters is None:
             if history is None:
                 return self._stream_at_end().forecast(n_steps, exog)
-            if (
-                n_steps is not None
-                and (rows := self._by_shortcut(history, n_steps, exog)) is not None
-            ):
-                return rows
+            if n_steps is not None and exog is None:
+                rows = by_shortcut(self._trained(), self._settings, history, n_steps)
+                if rows is not None:
+                    return rows
         settings, model = self._for_rows(history)
         steps = checks.integer("n_steps", n_steps)
         state = queries.start(model, settings, history, history_exog, input_parameters)
@@ -227,8 +223,10 @@ class EchoStateNetwork(Dialect):
         The last row needs the covariates of the time after `data`. It is left out unless `exog`
         has that one row more.
         """
-        if input_parameters is None and (rows := self._by_shortcut(data, None, exog)) is not None:
-            return rows
+        if input_parameters is None and exog is None:
+            rows = by_shortcut(self._trained(), self._settings, data, None)
+            if rows is not None:
+                return rows
         settings, model = self._for_rows(data)
         inputs = queries.observed(model, settings, data, exog, input_parameters)
         return loops.open_loop(model, *inputs, settings.threads)
@@ -385,28 +383,6 @@ class EchoStateNetwork(Dialect):
         if not (kept and kept[0] is model and kept[1] is settings):
             kept = self._at_end = model, settings, self.stream()
         return kept[2]
-
-    def _by_shortcut(
-        self, series: ArrayLike, steps: int | None, exog: ArrayLike | None
-    ) -> Array | None:
-        """The kernel's short way through a small, plain array, if that is what this is."""
-        model = self._trained()
-        if exog is not None or self._settings.upsample > 1 or not isinstance(series, np.ndarray):
-            return None
-        if model.denoises:
-            return None
-        input_map, shortcuts = model.input_map, model.readout.shortcuts
-        if steps is not None:
-            rows = shortcuts.forecast(series, steps)
-            return None if rows is None or len(series) < model.shortest_history else rows
-        if (rows := shortcuts.predict(series)) is None:
-            return None
-        early = model.rows_to_settle - 1
-        if input_map.reads_all:
-            rows[:early] = series[:early]
-        else:
-            rows[:early] = queries.all_columns(input_map, series[:early])
-        return rows
 
 
 def _can_pickle(value: object) -> bool:

@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 import pytest
-from echocast import EchoStateNetwork
 from echocast._esn.shortcuts import Shortcuts
 from numpy.testing import assert_array_equal, assert_equal
 from support import network, waves
@@ -101,5 +100,5 @@ def test_network_calls(esn, monkeypatch):
         return [outcome(esn.predict, rows) for rows in ROWS] + forecasts
 
     short = outcomes()
-    monkeypatch.setattr(EchoStateNetwork, "_by_shortcut", lambda *arguments: None)
+    monkeypatch.setattr("echocast.network.by_shortcut", lambda *arguments: None)
     assert_equal(short, outcomes())

@@ -1,4 +1,4 @@
-"""A stream's short ways through small calls, which work in place on its state's arrays."""
+"""Short ways through small calls. Those of a stream work in place on its state's arrays."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ from echocast._engine.compiled import kernels_for
 from echocast._engine.filters import LEAST_NOISE
 from echocast._engine.model import Model
 from echocast._engine.state import StreamState
+from echocast._esn.queries import all_columns
+from echocast._esn.settings import Settings
 from echocast._fit import online
 
 
@@ -62,3 +64,20 @@ def shortcuts_for(model: Model, state: StreamState) -> Shortcuts:
             forecast=lambda n: kernel.forecast(n) if state.lost is None else None
         )
     return result._replace(advance=kernel.advance, observe=kernel.observe) if is_exact else result
+
+
+def by_shortcut(
+    model: Model, settings: Settings, series: object, steps: int | None
+) -> Array | None:
+    """A forecast of that many steps or else the predictions, if the series is small and plain."""
+    if settings.upsample > 1 or model.denoises or not isinstance(series, np.ndarray):
+        return None
+    input_map, shortcuts = model.input_map, model.readout.shortcuts
+    if steps is not None:
+        rows = shortcuts.forecast(series, steps)
+        return None if rows is None or len(series) < model.shortest_history else rows
+    if (rows := shortcuts.predict(series)) is None:
+        return None
+    early = model.rows_to_settle - 1
+    rows[:early] = series[:early] if input_map.reads_all else all_columns(input_map, series[:early])
+    return rows

@@ -168,21 +168,19 @@ class Training:
     def _stretches(
         self, wanted: Array | None, threads: int
     ) -> Iterator[tuple[int, Array, int, int]]:
-        """Each run of wanted rows, once the reservoir stands before it: its segment's number and
-        rows as they are read, its start and its end. Of a long gap, only the end is read.
+        """Each run of wanted rows, once the reservoir stands before it.
+
+        It gives the segment's number, its rows with noise, and the run's start and end. Of a long
+        gap between runs, only a washout is read.
         """
-        data, noise, lag = (
-            self._data,
-            self.network.hyper.noise,
-            max([*self._data.input_map.lags, 0]),
-        )
+        data, noise = self._data, self.network.hyper.noise
+        lag = max(data.input_map.lags, default=0)
         deviation = noise * data.moments[1] * data.input_map.varying
         rng, done = Purpose.NOISE.generator(self._seed) if noise else None, 0
         washout = self._washout if self.network.remembers else 0
         self.states[:] = 0
-        for member, (clean, end) in enumerate(
-            zip(data.series.segments, data.fit_ends, strict=True)
-        ):
+        for member, end in enumerate(data.fit_ends):
+            clean = data.series.segments[member]
             first = min(data.first_target, end)
             runs = [[first, end]]
             if wanted is not None:

@@ -22,9 +22,8 @@ class Probe:
         self._options, self._lags = options, len(data.input_map.lags)
         self._given = layout_of(options, data.series.columns)
         self._error = functools.cache(Trials(data, options.threads).error)
-        self._variables = (
-            1 if options.patch_size or len(self._given.axes) > 1 else self._interleaved()
-        )
+        is_open_line = options.patch_size is None and len(self._given.axes) == 1
+        self._variables = self._interleaved() if is_open_line else 1
 
     def best(self) -> Layout:
         layout = self._best_halo(self._best_kind(2 * self._variables))
@@ -42,9 +41,8 @@ class Probe:
         (axis,), errors = self._given.axes, {}
         for count in range(1, _MOST_VARIABLES + 1):
             if count == 1 or (axis.sites % count == 0 and axis.sites >= 4 * max(count, axis.halo)):
-                tried = axis._replace(
-                    patch=count, halo=min(_MOST_VARIABLES, (axis.sites - count) // 2)
-                )
+                halo = min(_MOST_VARIABLES, (axis.sites - count) // 2)
+                tried = axis._replace(patch=count, halo=halo)
                 errors[count] = self._error(Layout((tried,), True)) / _WORTH_CHANGING**count
         return min(errors, key=errors.__getitem__)
 

@@ -31,10 +31,9 @@ class Trials:
         parts = [folds.history[:, -lag] for lag in data.input_map.lags]
         self._inputs = np.hstack(parts if folds.exog is None else [*parts, folds.exog[:, 0]])
         self._targets = rows.truth(starts, np.zeros(1, int))[:, 0]
-        steps = (self._targets - folds.history[:, -1]) / data.input_map.output_scaling[1]
-        self._steps = (
-            np.square(steps).mean(axis=0) ** 0.5 + 1e-12
-        ) * data.input_map.output_scaling[1]
+        scale = data.input_map.output_scaling[1]
+        steps = (self._targets - folds.history[:, -1]) / scale
+        self._steps = (np.square(steps).mean(axis=0) ** 0.5 + 1e-12) * scale
 
     def error(self, layout: Layout, shuffled: bool = False) -> float:
         """On later rows, as a share of each column's steps: the geometric mean over the columns.
@@ -42,29 +41,21 @@ class Trials:
         If `shuffled`, each halo is made of columns from anywhere.
         """
         input_map, rng = self._data.with_layout(layout).input_map, np.random.default_rng(0)
-        patches = _spread_over(
-            layout, max(_PATCHES, _SHARED_SAMPLES // len(self._inputs) * layout.shared)
-        )
+        needed = _SHARED_SAMPLES // len(self._inputs) if layout.shared else 0
+        patches = _spread_over(layout, max(_PATCHES, needed))
         reads, writes = input_map.reads[patches], layout.writes[patches]
         if shuffled:
-            reads = np.array(
-                [
-                    _with_other_halo(input_map, *each, rng)
-                    for each in zip(reads, writes, strict=True)
-                ]
-            )
+            pairs = zip(reads, writes, strict=True)
+            reads = np.array([_with_other_halo(input_map, *pair, rng) for pair in pairs])
         every = max(len(self._inputs) * len(patches) // _SHARED_SAMPLES, 1) if layout.shared else 1
         shift, scale = input_map.input_scaling[:, reads]
         inputs = np.where(reads < 0, 0, (self._inputs[::every, reads] - shift) / scale)
         targets = input_map.standardised(self._targets[::every])[:, writes]
-        noise, is_site = (
-            _LEAST_NOISE,
-            (reads >= 0) & (reads < len(input_map.lags) * input_map.columns),
-        )
+        is_site = (reads >= 0) & (reads < len(input_map.lags) * input_map.columns)
+        noise = _LEAST_NOISE
         for _ in range(_REPEATS):
-            errors = self._errors(
-                input_map, inputs, noise * is_site * rng.standard_normal(inputs.shape), targets
-            )
+            added = noise * is_site * rng.standard_normal(inputs.shape)
+            errors = self._errors(input_map, inputs, added, targets)
             noise, before = float(np.clip(np.median(errors), _LEAST_NOISE, _MOST_NOISE)), noise
             if noise < 1.2 * before:
                 break
@@ -83,20 +74,18 @@ class Trials:
         read = np.concatenate([(inputs + noise)[:cut], inputs[cut:]])
         units = int(np.clip(_UNITS_PER_INPUT * count, _FEWEST_UNITS, _MOST_UNITS))
         sigma, table = _DRIVE / count**0.5, np.empty((*inputs.shape[:2], units))
-        dynamics = draw_for(
-            TrainingOptions(N_units=units), replace(self._data, input_map=input_map), 0
-        ).dynamics(Hyperparameters(0, sigma, 1 / sigma, 1, 0, 0))
+        data = replace(self._data, input_map=input_map)
+        reservoir = draw_for(TrainingOptions(N_units=units), data, 0)
+        dynamics = reservoir.dynamics(Hyperparameters(0, sigma, 1 / sigma, 1, 0, 0))
         given, states = (None, 0, read.swapaxes(0, 1)), np.zeros((patches, units))
         compile_network(dynamics, "float64", None).drive(
             states, None, len(read), given, table.swapaxes(0, 1), None, self._threads
         )
         table = np.concatenate([table, read, np.ones((*read.shape[:2], 1)), targets], axis=2)
         features, errors = units + count + 1, np.empty((len(_TIKHS), *targets.shape[1:]))
-        for group in (
-            [slice(None)]
-            if input_map.layout.shared
-            else [slice(at, at + 1) for at in range(patches)]
-        ):
+        size = patches if input_map.layout.shared else 1
+        for first in range(0, patches, size):
+            group = slice(first, first + size)
             fitted, held = table[:cut, group].reshape(-1, table.shape[2]), table[cut:, group]
             ridge = QrRidge(len(fitted), features, targets.shape[2], self._threads)
             ridge.add(fitted.copy())
@@ -118,10 +107,8 @@ def _spread_over(layout: Layout, count: int) -> Array:
 def _with_other_halo(
     input_map: InputMap, reads: Array, writes: Array, rng: np.random.Generator
 ) -> Array:
-    columns, others = (
-        np.arange(input_map.columns),
-        np.setdiff1d(np.arange(input_map.columns), writes),
-    )
+    columns = np.arange(input_map.columns)
+    others = np.setdiff1d(columns, writes)
     columns[others] = rng.permutation(others)
     lagged = np.arange(len(input_map.lags))[:, None] * input_map.columns + columns
     return np.concatenate([lagged.ravel(), np.arange(lagged.size, input_map.inputs), [-1]])[reads]

@@ -104,13 +104,10 @@ def search_space(options: TrainingOptions, input_map: InputMap) -> Space:
         "noise": Axis("noise", *options.noise_range, power=4),
     }
     noise_is_open = options.noise is None and options.hyperparameters_to_optimize is None
-    may_add_noise = noise_is_open and (
-        bool({"rho", "sigma_in"} & set(names)) or not options.N_units
-    )
-    on_axes = [name for name in names if name != "tikh"]
-    spare = (
-        Axis("noise", *TrainingOptions.noise_range, power=4) if may_add_noise and names else None
-    )
+    shapes_reservoir = {"rho", "sigma_in"} & set(names) or not options.N_units
+    on_axes, spare = [name for name in names if name != "tikh"], None
+    if noise_is_open and names and shapes_reservoir:
+        spare = Axis("noise", *TrainingOptions.noise_range, power=4)
     if input_map.layout and names:
         # Patches have so many samples that the best memory and noise are often minute.
         axes["noise"] = replace(axes["noise"], power=8)
