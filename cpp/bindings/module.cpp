@@ -16,7 +16,7 @@ void bind_tangent(pybind11::module_&);
 
 PYBIND11_MODULE(ECHOCAST_MODULE, module) {
   // Eigen cuts its products, and so orders their sums, by the caches that it detects. With fixed
-  // sizes every machine adds alike. These were also the fastest on Zen 3.
+  // sizes, machines with one instruction set add alike. These were also the fastest on Zen 3.
   Eigen::setCpuCacheSizes(64 << 10, 1 << 20, 32 << 20);
   module.attr("eigen_version") = EIGEN_VERSION_STRING;
   module.attr("compiler") = ECHOCAST_COMPILER;

@@ -312,7 +312,7 @@ class EchoStateNetwork(Dialect):
         rates = linearisation.lyapunov_exponents(
             state.ahead(model), state, count, steps, future, settings.threads
         )
-        return (rates if state.shape.batched else rates[0]) / (settings.dt * settings.upsample)
+        return (rates if state.shape.batched else rates[0]) / settings.step_time
 
     def training_summary(self) -> str:
         """One line on the last training."""

@@ -80,7 +80,7 @@ def _described(
     arrays |= {key: getattr(settings, key) for key in ("N_units", "N_wash", "upsample")}
     arrays |= {key: value_of(settings, key) for key in ("Win_type", "norm_method", "noise_type")}
     arrays |= {
-        "dt_ESN": settings.dt * settings.upsample,
+        "dt_ESN": settings.step_time,
         "readout_input": str(settings.readout_input),
         "bias_in": np.array([hyper.bias_in]),
         "bias_out": np.array([value_of(settings, "bias_out")]),

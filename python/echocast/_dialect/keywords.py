@@ -18,9 +18,10 @@ NORM_METHODS = ("range", "std", "max", "mean")
 
 def _one_number(name: str, value: object) -> object:
     """There, the two biases are arrays of length 1."""
-    if isinstance(value, np.ndarray | list | tuple) and checks.real_array(name, value).size == 1:
-        return checks.real_array(name, value).item()
-    return value
+    if not isinstance(value, np.ndarray | list | tuple):
+        return value
+    array = checks.real_array(name, value)
+    return array.item() if array.size == 1 else value
 
 
 def _bias_out(name: str, value: object) -> float:
@@ -94,6 +95,7 @@ _READ_ONLY = {
 }
 REMEDIES = ABSENT | _READ_ONLY
 NAMES = frozenset([*KEPT, *STEPS, *REMEDIES, "dt_ESN", "device"])
+_SUGGESTED = (*KEYWORDS, *KEPT, *STEPS)  # in place of an unknown keyword
 
 
 def value_of(settings: Settings, name: str) -> object:
@@ -104,8 +106,7 @@ def changed(settings: Settings, given: Mapping[str, object]) -> Settings:
     """`Settings.changed`, for keywords in either vocabulary."""
     if not given:
         return settings
-    known = [*KEYWORDS, *KEPT, *STEPS]
-    checks.known_keywords("EchoStateNetwork", given.keys() - NAMES, known)
+    checks.known_keywords("EchoStateNetwork", given.keys() - NAMES, _SUGGESTED)
     settings = settings.changed(**{k: as_ours(k, v) for k, v in given.items() if k not in NAMES})
     if "dt_ESN" in given:
         settings = settings.changed(
@@ -118,7 +119,7 @@ def changed(settings: Settings, given: Mapping[str, object]) -> Settings:
             settings = replace(settings, others=tuple(others.items()))
         elif name in STEPS:
             steps = checks.integer(name, value, 1 if name == "N_train" else 0)
-            settings = settings.changed(**{STEPS[name]: steps * settings.dt * settings.upsample})
+            settings = settings.changed(**{STEPS[name]: steps * settings.step_time})
         elif name == "device":  # resdag's
             checks.device(name, value)
         elif name != "dt_ESN" and not (name in AS_WE_DO and value is AS_WE_DO[name]):

@@ -41,7 +41,7 @@ class Dialect(NetworkAttributes):
     @property
     def dt_ESN(self) -> float:
         """The time of one step: dt × upsample."""
-        return self._settings.dt * self._settings.upsample
+        return self._settings.step_time
 
     @property
     def dt_physical(self) -> float:
@@ -200,11 +200,9 @@ class Dialect(NetworkAttributes):
 
     def _n_param(self, input_parameters: ArrayLike | None) -> int:
         """Its parametric tutorial calls this."""
-        return (
-            0
-            if input_parameters is None
-            else len(parameter_table("input_parameters", input_parameters))
-        )
+        if input_parameters is None:
+            return 0
+        return len(parameter_table("input_parameters", input_parameters))
 
     def _fitted_steps(self, unset: str) -> int:
         """In each segment, on average, with the washout."""

@@ -122,7 +122,9 @@ class NetworkAttributes:
         Patches that share it have a column for each site of one patch.
         """
         Wout = self._trained().readout.Wout
-        return read_only(np.vstack([Wout[:-1], Wout[-1] / self._constant()]), "float64")
+        if (constant := self._constant()) != 1:
+            Wout = np.vstack([Wout[:-1], Wout[-1] / constant])
+        return read_only(Wout, "float64")
 
     @Wout.setter
     def Wout(self, value: ArrayLike) -> None:

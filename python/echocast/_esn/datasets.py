@@ -103,7 +103,7 @@ def _refuse_transposed(series: Series, settings: Settings) -> None:
 
 
 def _fit_ends(settings: Settings, lengths: list[int]) -> list[int]:
-    step = settings.dt * settings.upsample
+    step = settings.step_time
     if settings.t_train is None:
         return [max(length - settings.steps_in(settings.t_test or 0), 0) for length in lengths]
     duration = settings.t_train + (settings.t_val or 0)

@@ -146,7 +146,7 @@ def _draw_test(axes: Sequence["Axes"], settings: Settings, data: Dataset, model:
     forecast = model.network.closed_loop(
         model.readout, position.states, window, len(truth), future, 1
     )[0]
-    step = settings.dt * settings.upsample
+    step = settings.step_time
     if model.input_map.layout and len(axes) == 3:
         draw_field(axes, forecast, truth, step)
     else:

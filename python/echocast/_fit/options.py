@@ -154,8 +154,12 @@ class TrainingOptions:
         value, default = getattr(self, name), getattr(TrainingOptions, name)
         return name in self.given or repr(value) != repr(default)  # initializers have no ==
 
+    @property
+    def step_time(self) -> float:
+        return self.dt * self.upsample
+
     def steps_in(self, duration: float) -> int:
-        return round(min(duration / (self.dt * self.upsample), 1e18))
+        return round(min(duration / self.step_time, 1e18))
 
     @property
     def feature_map(self) -> FeatureMap:
